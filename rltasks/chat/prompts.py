@@ -1,0 +1,51 @@
+"""From a problem to its prompt: system prompt, examples, question, instruction and prefill."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from rltasks.chat.template import Template
+from rltasks.scoring.reading import opening_of
+from rltasks.task import Message, Problem
+
+INSTRUCTIONS = {
+    "tags": "Give your final answer inside <answer></answer> tags.",
+    "boxed": "Give your final answer inside \\boxed{}.",
+    "plain": "End your reply with the final answer alone.",
+}
+_EXAMPLE_REPLIES = {"tags": "<answer>{}</answer>", "boxed": "\\boxed{{{}}}", "plain": "{}"}
+
+Prompt = str | list[Message]
+
+
+@dataclass(frozen=True)
+class Prompter:
+    answer_format: str
+    system_prompt: str | None
+    instruction: str | None  # None stands for the one that matches `answer_format`
+    prefill: str
+    examples: Callable[[Problem], Sequence[Problem]]
+    template: Template | None  # without one, prompts stay messages
+
+    def messages(self, problem: Problem) -> list[Message]:
+        *earlier, last = problem.messages or [{"role": "user", "content": problem.question}]
+        systems = [self.system_prompt] if self.system_prompt else []
+        if earlier and earlier[0]["role"] == "system":
+            systems.append(earlier.pop(0)["content"])
+        messages = [{"role": "system", "content": "\n\n".join(systems)}] if systems else []
+        for example in self.examples(problem):
+            if example.question != problem.question:
+                reply = example.data.get("reply") or _EXAMPLE_REPLIES[self.answer_format].format(example.answer)
+                messages += [self._ask(example.question), {"role": "assistant", "content": reply}]
+        return [*messages, *earlier, self._ask(last["content"])]
+
+    def prompt(self, problem: Problem) -> Prompt:
+        """The prompt. It also notes on `problem` how the prompt starts the reply, since reading depends on that."""
+        if self.template is None:
+            return self.messages(problem)
+        text = self.template.render(self.messages(problem))
+        problem.opening = opening_of(text) + self.prefill
+        return text + self.prefill
+
+    def _ask(self, question: str) -> Message:
+        instruction = INSTRUCTIONS[self.answer_format] if self.instruction is None else self.instruction
+        return {"role": "user", "content": f"{question.rstrip()}\n\n{instruction}" if instruction else question}

@@ -1,0 +1,115 @@
+"""The items of a mix: each a task with its label, weight and levels."""
+
+import random
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from rltasks import workers
+from rltasks.errors import ConfigError, check_number
+from rltasks.sources import load_task
+from rltasks.task import FiniteTask, Problem, Task, Turn
+
+MAX_TASKS = 2000
+
+
+@dataclass
+class Entry:
+    label: str  # unique in its mix; the `task` column and the logs show it
+    task: Task
+    weight: float  # 0 for a task that is only evaluated
+    levels: tuple[int, ...]
+    options: dict[str, Any] = field(default_factory=dict)  # as given, to tell whether a resumed run has the same tasks
+
+    @property
+    def finite(self) -> bool:
+        return isinstance(self.task, FiniteTask)
+
+    @cached_property
+    def handle(self) -> workers.Handle:
+        return workers.Handle(self.task)
+
+
+class Ladder(Task):
+    """Levels that the user spells out as a list of configs."""
+
+    def __init__(self, rungs: Sequence[Task]) -> None:
+        self.rungs = rungs
+        self.levels = len(rungs)
+        for setting in ("name", "generate_timeout", "score_timeout", "scratch", "threads"):
+            setattr(self, setting, getattr(rungs[0], setting))
+
+    def prepare(self) -> None:
+        for rung in self.rungs:
+            rung.prepare()
+
+    def generate(self, rng: random.Random, level: int) -> Problem | None:
+        return self.rungs[level].generate(rng, 0)
+
+    def score(self, answer: str, problem: Problem) -> float:
+        return self.rungs[problem.level].score(answer, problem)
+
+    def quick_score(self, answer: str, problem: Problem) -> float | None:
+        return self.rungs[problem.level].quick_score(answer, problem)
+
+    def respond(self, answers: Sequence[str], problem: Problem) -> Turn | None:
+        return self.rungs[problem.level].respond(answers, problem)
+
+
+def load_entries(tasks: Any, eval_tasks: Any, climbing: bool) -> list[Entry]:
+    """With `climbing`, a task given with neither levels nor a config gets its whole ladder."""
+    specs = [*_as_list(tasks, "tasks"), *({**spec, "weight": 0} for spec in _as_list(eval_tasks, "eval_tasks"))]
+    if not 0 < len(specs) <= MAX_TASKS:
+        raise ConfigError(f"`tasks` must list from 1 to {MAX_TASKS:,} tasks, not {len(specs):,}.")
+    entries: dict[str, Entry] = {}
+    for spec in specs:
+        entry = _load_entry(spec, climbing)
+        if "label" in spec and entry.label in entries:
+            raise ConfigError(f"Two tasks have the label {entry.label!r}.")
+        base, copies = entry.label, 1
+        while entry.label in entries:
+            copies += 1
+            entry.label = f"{base}#{copies}"
+        entries[entry.label] = entry
+    return list(entries.values())
+
+
+def _as_list(tasks: Any, key: str) -> list[dict[str, Any]]:
+    items = tasks if isinstance(tasks, list | tuple) else [] if tasks is None else [tasks]
+    specs = [dict(item) if isinstance(item, Mapping) else {"name": item} for item in items]
+    for spec in specs:
+        if "name" not in spec:
+            raise ConfigError(f"Each item of `{key}` needs a `name`, as in {{name: chain_sum, weight: 2}}; got {spec}.")
+    return specs
+
+
+def _load_entry(spec: Mapping[str, Any], climbing: bool) -> Entry:
+    options = {key: value for key, value in spec.items() if value is not None or key == "name"}
+    name, label = options.pop("name"), options.pop("label", None)
+    weight, levels = options.pop("weight", 1), options.pop("levels", None)
+    check_number("weight", weight)
+    config = options.get("config", {})
+    if not isinstance(config, Mapping):
+        raise ConfigError(f"The `config` of {name} must be a mapping, not {config!r}.")
+    if isinstance(levels, list | tuple) and levels and all(isinstance(level, Mapping) for level in levels):
+        rungs = [load_task(name, {**options, "config": {**config, **level}}) for level in levels]
+        if isinstance(rungs[0], FiniteTask):
+            raise ConfigError(f"{name} has stored rows: take its levels from a column, not from a list of configs.")
+        task: Task = Ladder(rungs)
+        options["levels"], levels = levels, None
+    else:
+        task = load_task(name, options, ladder=levels is not None or (climbing and not config))
+    return Entry(str(label or task.name), task, float(weight), _level_range(task, levels), options)
+
+
+def _level_range(task: Task, levels: Any) -> tuple[int, ...]:
+    if levels is None or levels == "all":
+        return tuple(range(task.levels))
+    ends = list(levels) if isinstance(levels, list | tuple) else [levels]
+    if not (0 < len(ends) <= 2 and all(type(end) is int for end in ends) and 0 <= ends[0] <= ends[-1] < task.levels):
+        raise ConfigError(
+            f"{task.name} has levels 0 to {task.levels - 1}. `levels` must be one of them, [lowest, highest], `all` or "
+            f"a list of configs, not {levels!r}."
+        )
+    return tuple(range(ends[0], ends[-1] + 1))

@@ -1,0 +1,211 @@
+"""`make` and `mix`: tasks and settings, turned into datasets, reward functions and episodes."""
+
+import logging
+import random
+import uuid
+import warnings
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from difflib import get_close_matches
+from itertools import chain
+from typing import TYPE_CHECKING, Any
+
+from rltasks.chat.prompts import Prompter
+from rltasks.chat.template import Template
+from rltasks.drawing import Arm, Drawer, Sample, allocate, arms_of
+from rltasks.entries import Entry, load_entries
+from rltasks.errors import ConfigError, check_names, check_number, unknown
+from rltasks.grading import Grader
+from rltasks.imports import import_object
+from rltasks.rewards import RewardFunc, build_rewards, parse_rewards
+from rltasks.scoring.reading import Reader
+from rltasks.settings import SETTING_NAMES, Settings
+from rltasks.task import FiniteTask, Problem, Split, stable_hash
+
+if TYPE_CHECKING:
+    import datasets
+
+logger = logging.getLogger(__name__)
+
+MAX_ROWS = 10_000_000
+HELD_OUT_SIZE = 300  # shared among the generated tasks,
+HELD_OUT_LEAST = 20  # but at least this many for each
+HELD_OUT_ROWS = 2000  # of a finite task: the usual benchmarks fit whole
+
+
+def make(name: Any, config: Mapping[str, Any] | None = None, **options: Any) -> "Environment":
+    """An environment of one task. `options` are those of `mix`, and those of the task, such as `levels`."""
+    settings = {key: options.pop(key) for key in SETTING_NAMES if key in options}
+    for key in options:
+        if close := get_close_matches(key, SETTING_NAMES, n=1, cutoff=0.8):
+            raise unknown("option", key, close)
+    return mix([{"name": name, "config": config, **options}], **settings)
+
+
+def mix(tasks: Sequence[Any], **settings: Any) -> "Environment":
+    """An environment of several tasks, each a name, a `Task`, or a mapping with a `name` and the task's options."""
+    check_names("option", settings, SETTING_NAMES)
+    return Environment(tasks, Settings(**settings))
+
+
+class Environment:
+    def __init__(self, tasks: Sequence[Any], settings: Settings) -> None:
+        self.settings = settings
+        extractor = import_object(settings.extractor) if isinstance(settings.extractor, str) else settings.extractor
+        reader = Reader(settings.answer_format, extractor)
+        self._rewards = parse_rewards(settings.rewards)
+        self.entries = load_entries(tasks, settings.eval_tasks, climbing=False)
+        self.counts: Counter[str] = Counter()  # problems left out so far, by cause
+        self._remove_evaluation_questions()
+        self.grader = Grader({entry.label: entry.task for entry in self.entries}, reader, settings.partial_credit)
+        self._examples: dict[str, list[Problem]] = {}
+
+    def reward_funcs(self, max_completion_length: int | None = None) -> list[RewardFunc]:
+        """Picklable TRL reward callables, correctness first. Only the `length` reward needs the argument."""
+        return build_rewards(self._rewards, self.grader, max_completion_length)
+
+    def dataset(self, size: int | None = None, split: Split = "train", tokenizer: Any = None) -> "datasets.Dataset":
+        """Prompts in the mix's proportions: messages, or text once a tokenizer is given. Test rows never repeat."""
+        for name in ("prefill", "chat_template_kwargs", "max_prompt_tokens"):
+            if getattr(self.settings, name) and tokenizer is None:
+                raise ConfigError(f"`{name}` needs the model's tokenizer: call env.dataset(..., tokenizer=tokenizer).")
+        return _to_dataset(self.samples(size, split, tokenizer), as_text=tokenizer is not None)
+
+    def samples(self, size: int | None = None, split: Split = "train", tokenizer: Any = None) -> list[Sample]:
+        """The rows of `dataset`, as objects."""
+        check_names("split", [split], ("train", "test"))
+        drawer = self.drawer(split, tokenizer)
+        weights = self._weights(split)
+        if size is None:
+            if endless := [arm.task for arm in weights if arm.level is not None]:
+                raise ConfigError(f"{endless[0]} generates problems without end, so `size` is needed.")
+            samples = [one for arm in weights for one in drawer.rows(arm.task, drawer.positions(arm).tolist())]
+        else:
+            check_number("size", size, most=MAX_ROWS, whole=True)
+            samples = _fill(drawer, weights, size)
+        self._report(drawer, samples)
+        return samples
+
+    def held_out(self, size: int | None = None, tokenizer: Any = None, seed: int = 0) -> list[Sample]:
+        """The evaluation set: distinct test problems, evenly over tasks and levels, and the same for every run seed."""
+        drawer = self.drawer("test", tokenizer, seed)
+        weights = {arm: 1 / len(arms) for arms in map(arms_of, self.entries) for arm in arms}
+        if size is not None:
+            check_number("size", size, least=1, most=MAX_ROWS, whole=True)
+            samples = _fill(drawer, weights, size)
+        else:
+            generated = {arm: weight for arm, weight in weights.items() if arm.level is not None}
+            count = max(HELD_OUT_SIZE, HELD_OUT_LEAST * round(sum(generated.values())))
+            samples = _fill(drawer, generated, count) if generated else []
+            for arm in weights:
+                if arm.level is None:
+                    samples += filter(None, drawer.draw([arm] * min(HELD_OUT_ROWS, len(drawer.positions(arm)))))
+        if not samples:
+            raise ConfigError("These tasks have no test problems.")
+        self._report(drawer, samples)
+        return samples
+
+    def drawer(self, split: Split, tokenizer: Any = None, seed: int | None = None) -> Drawer:
+        settings = self.settings
+        seed = settings.seed if seed is None else seed
+        return Drawer(self.entries, self.prompter(tokenizer), split, seed, settings.max_prompt_tokens, split == "test")
+
+    def prompter(self, tokenizer: Any = None) -> Prompter:
+        settings = self.settings
+        template = None if tokenizer is None else Template(tokenizer, settings.chat_template_kwargs)
+        return Prompter(
+            settings.answer_format,
+            settings.system_prompt,
+            settings.instruction,
+            settings.prefill or "",
+            self._few_shot,
+            template,
+        )
+
+    def training_entries(self) -> list[Entry]:
+        """The tasks that have a weight and training problems."""
+        entries = [entry for entry in self.entries if entry.weight and _has_rows(entry, "train")]
+        if not entries:
+            raise ConfigError(
+                "No task here has training problems: each has weight 0, or is a benchmark or test file, whose rows are "
+                'all in split="test".'
+            )
+        return entries
+
+    def _weights(self, split: Split) -> dict[Arm, float]:
+        entries = self.training_entries() if split == "train" else self.entries
+        return {arm: (entry.weight or 1) / len(arms_of(entry)) for entry in entries for arm in arms_of(entry)}
+
+    def _few_shot(self, problem: Problem) -> list[Problem]:
+        """The examples shown before a problem: the user's, or training problems of its task. Seeds don't vary them."""
+        shots = self.settings.few_shot
+        if not isinstance(shots, int):
+            return [Problem(str(shot["question"]), str(shot.get("answer")), dict(shot)) for shot in shots]
+        if shots and problem.task not in self._examples:
+            (entry,) = (entry for entry in self.entries if entry.label == problem.task)
+            drawer = Drawer([entry], replace(self.prompter(), examples=lambda _: []), "train", 0, distinct=True)
+            drawn = [sample.problem for sample in drawer.draw(arms_of(entry)[:1] * shots) if sample]
+            if not drawn or any(example.answer is None for example in drawn):
+                raise ConfigError(f"{entry.label} has no solved training problems. Give `few_shot` as a list.")
+            self._examples[entry.label] = [Problem(example.question, example.answer) for example in drawn]
+        return self._examples.get(problem.task, [])
+
+    def _remove_evaluation_questions(self) -> None:
+        finite = {entry.label: entry.task for entry in self.entries if isinstance(entry.task, FiniteTask)}
+        for entry in self.entries:
+            others = [task for label, task in finite.items() if label != entry.label]
+            if entry.label in finite and entry.weight and others:
+                if removed := finite[entry.label].exclude(chain.from_iterable(t.questions("test") for t in others)):
+                    self.counts["repeats_evaluation"] += removed
+                    logger.warning(
+                        f"{entry.label}: removed {removed:,} training rows that repeat evaluation questions."
+                    )
+
+    def _report(self, drawer: Drawer, samples: Sequence[Sample]) -> None:
+        self.counts.update(drawer.skipped)
+        if count := drawer.skipped["too_long"]:
+            logger.warning(f"Left out {count:,} prompts of more than {drawer.max_prompt_tokens:,} tokens.")
+        if count := drawer.skipped["stalled"]:
+            logger.warning(f"Skipped {count:,} problems on which a generator stalled.")
+        drawn = Counter(sample.problem.task for sample in samples)
+        distinct = Counter(task for task, _ in {(sample.problem.task, sample.problem.question) for sample in samples})
+        for entry in self.entries:
+            label, found = entry.label, distinct[entry.label]
+            ran_dry = not entry.finite and any(arm.task == label for arm in drawer.dry)
+            if ran_dry or (not entry.finite and found < drawn[label] / 2):
+                warnings.warn(
+                    f"{label} has too few distinct problems: only {found:,} were found in the {drawer.split} split. "
+                    "Widen its config or levels.",
+                    stacklevel=4,
+                )
+
+
+def _has_rows(entry: Entry, split: Split) -> bool:
+    return not isinstance(entry.task, FiniteTask) or len(entry.task.row_levels(split)) > 0
+
+
+def _fill(drawer: Drawer, weights: Mapping[Arm, float], size: int) -> list[Sample]:
+    """Draw `size` problems by weight. The share of an arm that runs dry goes to the others."""
+    rng = random.Random(stable_hash(drawer.seed, drawer.split, "mix"))
+    samples: list[Sample] = []
+    while len(samples) < size and (weights := {arm: weights[arm] for arm in weights if arm not in drawer.dry}):
+        samples += filter(None, drawer.draw(allocate(weights, size - len(samples), rng)))
+    if size and not samples:
+        raise ConfigError(f"These tasks have too few distinct problems: none falls in the {drawer.split} split.")
+    if len(samples) < size:
+        warnings.warn(f"Only {len(samples):,} distinct {drawer.split} problems exist, not {size:,}.", stacklevel=4)
+    return samples
+
+
+def _to_dataset(samples: Sequence[Sample], as_text: bool) -> "datasets.Dataset":
+    import datasets
+    import pyarrow as pa
+
+    text = pa.string()
+    prompt = text if as_text else pa.list_(pa.struct({"role": text, "content": text}))
+    schema = pa.schema(
+        {"prompt": prompt, "question": text, "answer": text, "task": text, "level": pa.int64(), "problem": text}
+    )
+    table = pa.Table.from_pylist([sample.row() for sample in samples], schema)
+    return datasets.Dataset(table, fingerprint=uuid.uuid4().hex)

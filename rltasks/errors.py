@@ -1,0 +1,70 @@
+"""The errors that users see, and the checks that word them."""
+
+import difflib
+import importlib.util
+import inspect
+import math
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+class Error(Exception):
+    """Base of every error that the command line prints without a traceback."""
+
+
+class ConfigError(Error, ValueError):
+    """A task, option, recipe or file can't be used as given."""
+
+
+class TaskError(Error, RuntimeError):
+    """A generator, scorer, worker or server failed. It is raised so that it never passes for a wrong answer."""
+
+
+class MissingExtra(Error, ImportError):
+    """An optional dependency is not installed."""
+
+
+def unknown(kind: str, name: object, known: Iterable[str]) -> ConfigError:
+    """The error for a name that is not one of `known`, with the nearest ones."""
+    names = sorted(known)
+    if close := difflib.get_close_matches(str(name).lower(), names, n=3):
+        hint = f" Did you mean {' or '.join(map(repr, close))}?"
+    else:
+        hint = f" Choose from: {', '.join(names)}." if 0 < len(names) <= 25 else ""
+    return ConfigError(f"Unknown {kind} {name!r}.{hint}")
+
+
+def check_names(kind: str, names: Iterable[object], known: Collection[str]) -> None:
+    for name in names:
+        if not isinstance(name, str) or name not in known:
+            raise unknown(kind, name, known)
+
+
+def check_number(name: str, value: Any, *, least: float = 0, most: float = math.inf, whole: bool = False) -> None:
+    kinds = int if whole else (int, float)
+    if isinstance(value, bool) or not isinstance(value, kinds) or not least <= value <= most or value == math.inf:
+        span = f"of at least {least:,}" if most == math.inf else f"from {least:,} to {most:,}"
+        raise ConfigError(f"`{name}` must be a {'whole ' if whole else ''}number {span}, not {value!r}.")
+
+
+def call_with(function: Callable[..., T], options: Mapping[str, Any], kind: str, *args: Any) -> T:
+    """Call `function` with a user's keyword options, naming any that it lacks or doesn't take."""
+    signature = inspect.signature(function)
+    parameters = list(signature.parameters.values())[len(args) :]
+    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
+        check_names(kind, options, [parameter.name for parameter in parameters])
+    try:
+        signature.bind(*args, **options)
+    except TypeError as error:
+        raise ConfigError(f"Bad {kind}: {error}.") from None
+    return function(*args, **options)
+
+
+def require(module: str, extra: str) -> None:
+    """Check that an extra is installed, without importing it."""
+    if importlib.util.find_spec(module) is None:
+        raise MissingExtra(
+            f"This needs the `{module}` package. Install it from the rltasks checkout with: pip install '.[{extra}]'"
+        )

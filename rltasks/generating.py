@@ -1,0 +1,95 @@
+"""Running generators in the workers. A problem is a pure function of its task, level, split and seed."""
+
+import os
+import random
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from rltasks import workers
+from rltasks.entries import Entry
+from rltasks.errors import TaskError
+from rltasks.task import Problem, Split, Task, split_of, stable_hash
+
+MAX_ATTEMPTS = 64  # to land one question in the wanted split
+
+
+class Request(NamedTuple):
+    entry: Entry
+    level: int
+    split: Split | None  # None takes a question of either split
+    seed: int
+
+
+class Skipped(NamedTuple):
+    kind: str  # the counter that it adds to
+    detail: str
+
+
+def generate(requests: Sequence[Request]) -> list[Problem | Skipped]:
+    jobs = [
+        workers.Job(entry.handle, _generate, (level, split, seed), entry.task.generate_timeout)
+        for entry, level, split, seed in requests
+    ]
+    results = workers.run(jobs)
+    if int(os.environ.get("WORLD_SIZE", 1)) > 1:
+        results = [_agree(*three) for three in zip(requests, jobs, results, strict=True)]
+    return [_outcome(*pair) for pair in zip(requests, results, strict=True)]
+
+
+def _generate(task: Task, level: int, split: Split | None, seed: int) -> tuple[str | Skipped, float]:
+    """The problem as JSON, and the seconds that the slowest attempt took."""
+    rng = random.Random(seed)
+    if not task.threads:  # for generators that use the global generators
+        random.seed(rng.getrandbits(64))
+        if numpy := sys.modules.get("numpy.random"):
+            numpy.seed(seed % 2**32)
+    slowest, dropped = 0.0, 0
+    for _ in range(MAX_ATTEMPTS):
+        workers.heartbeat()
+        start = time.monotonic()
+        problem = task.generate(rng, level)
+        slowest = max(slowest, time.monotonic() - start)
+        if problem is None:
+            dropped += 1
+        elif not isinstance(problem, Problem) or not isinstance(problem.question, str):
+            raise TaskError(f"`generate` must return an rltasks.Problem with a text question, not {problem!r:.80}.")
+        elif split in (None, split_of(problem.question)):
+            problem.answer = None if problem.answer is None else str(problem.answer)
+            try:
+                return problem.dumps(), slowest
+            except TypeError as error:
+                raise TaskError(f"A problem's `data` must be JSON data: {error}.") from None
+    if dropped == MAX_ATTEMPTS:
+        return Skipped("broken", "its generator drops every problem"), slowest
+    return Skipped("other_split", f"it has too few distinct problems, and none falls in the {split} split"), slowest
+
+
+def _outcome(request: Request, result: tuple[str | Skipped, float] | workers.Failure) -> Problem | Skipped:
+    if isinstance(result, workers.Failure):
+        if result.runaway:
+            return Skipped("stalled", f"its generator stalls: {result.reason}")
+        raise TaskError(f"The generator of {request.entry.label} failed at level {request.level}: {result.reason}")
+    return result[0] if isinstance(result[0], Skipped) else Problem.loads(result[0])
+
+
+def _agree(request: Request, job: workers.Job, result: tuple | workers.Failure) -> tuple | workers.Failure:
+    """Make ranks agree on a problem near its deadline: the first to decide leaves its verdict, and the rest follow."""
+    stalled = isinstance(result, workers.Failure) and result.runaway
+    if not stalled and (isinstance(result, workers.Failure) or result[1] < job.timeout / 10):
+        return result
+    folder = Path(os.environ.get("XDG_CACHE_HOME", "~/.cache")).expanduser() / "rltasks" / "stalls"
+    folder.mkdir(parents=True, exist_ok=True)
+    verdict = folder / f"{stable_hash(request.entry.task.name, request.entry.options, job.timeout, *job.args):x}"
+    try:
+        verdict.symlink_to("skip" if stalled else "keep")  # atomic, on NFS too
+    except FileExistsError:
+        if os.readlink(verdict) == "skip":
+            return workers.Failure("it passed its deadline on another rank", runaway=True)
+        if stalled:
+            (result,) = workers.run([job._replace(timeout=20 * job.timeout)])
+            if isinstance(result, workers.Failure):
+                raise TaskError(f"{request.entry.label} can't make a problem that another rank has: delete {verdict}.")  # noqa: B904
+    return result

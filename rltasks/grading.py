@@ -1,0 +1,156 @@
+"""Scoring answers in bulk: the one path that rewards, episodes, evaluation and checks share."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from numbers import Real
+from typing import Any, NamedTuple
+
+from rltasks import workers
+from rltasks.errors import TaskError
+from rltasks.scoring.reading import Completion, Reader, Reading
+from rltasks.scoring.spelling import spellings
+from rltasks.sources import load_scorer
+from rltasks.task import Problem, Task, Turn
+
+MAX_ANSWER_LENGTH = 1_000_000  # characters
+
+# Feedback is the same for every wrong answer, so it tells nothing of the right one.
+RETRY_WRONG = "That is not correct. Try again."
+RETRY_UNREADABLE = "Your reply gave no final answer. Try again."
+
+
+class Score(NamedTuple):
+    value: float
+    fault: str | None = None  # "runaway" or "error", where the scorer gave no verdict and the answer got 0
+
+    @property
+    def correct(self) -> bool:
+        return self.value >= 1
+
+
+class Grade(NamedTuple):
+    reading: Reading
+    score: Score
+
+
+class Response(NamedTuple):
+    score: Score
+    feedback: str | None  # None ends the episode
+
+
+class Grader:
+    """Reads and scores completions. It pickles, and holds no state that changes a score."""
+
+    def __init__(self, tasks: Mapping[str, Task], reader: Reader, partial_credit: bool) -> None:
+        self.reader = reader
+        self.partial_credit = partial_credit
+        self._handles = {(label, task.name): workers.Handle(task.scorer()) for label, task in tasks.items()}
+
+    def grade(self, problems: Sequence[Problem], completions: Sequence[Completion]) -> list[Grade]:
+        readings = [self.read(*pair) for pair in zip(problems, completions, strict=True)]
+        return list(map(Grade, readings, self.score(problems, [reading.answer for reading in readings])))
+
+    def read(self, problem: Problem, completion: Completion) -> Reading:
+        return self.reader.read(completion, problem.opening, problem.answer)
+
+    def score(self, problems: Sequence[Problem], answers: Sequence[str | None]) -> list[Score]:
+        """Score answers that are already extracted. An answer repeated for one problem object is scored once."""
+        scores: dict[tuple[int, str | None], Score] = {}
+        slow: dict[tuple[int, str | None], workers.Job] = {}
+        for problem, answer in zip(problems, answers, strict=True):
+            if (key := (id(problem), answer)) in scores or key in slow:
+                continue
+            handle = self.handle(problem)
+            if answer is None:
+                scores[key] = Score(0.0)
+            elif len(answer) > MAX_ANSWER_LENGTH:
+                scores[key] = Score(0.0, "runaway")
+            elif (value := _quick_score(handle.task, answer, problem)) is not None:
+                scores[key] = self._credit(value)
+            else:
+                slow[key] = workers.Job(handle, _score, (answer, problem), handle.task.score_timeout)
+        for (key, job), result in zip(slow.items(), workers.run(list(slow.values())), strict=True):
+            scores[key] = self._settle(job, result) if isinstance(result, workers.Failure) else self._credit(result)
+        return [scores[id(problem), answer] for problem, answer in zip(problems, answers, strict=True)]
+
+    def respond(self, problems: Sequence[Problem], histories: Sequence[Sequence[str | None]]) -> list[Response]:
+        """Score the last answer of each episode, with the feedback for another turn where the episode can go on."""
+        jobs = {
+            at: workers.Job(
+                handle, _respond, ([answer or "" for answer in history], problem), handle.task.score_timeout
+            )
+            for at, (problem, history) in enumerate(zip(problems, histories, strict=True))
+            if type((handle := self.handle(problem)).task).respond is not Task.respond
+        }
+        responses: dict[int, Response] = {}
+        for at, turn in zip(jobs, workers.run(list(jobs.values())), strict=True):
+            if isinstance(turn, workers.Failure):
+                if not turn.runaway:
+                    raise TaskError(f"`respond` of {problems[at].task} failed: {turn.reason}")
+                responses[at] = Response(Score(0.0, "runaway"), None)
+            elif turn is not None:
+                responses[at] = Response(self._credit(turn.score), turn.feedback)
+        rest = [at for at in range(len(problems)) if at not in responses]
+        scores = self.score([problems[at] for at in rest], [histories[at][-1] for at in rest])
+        for at, score in zip(rest, scores, strict=True):
+            feedback = RETRY_UNREADABLE if histories[at][-1] is None else RETRY_WRONG
+            responses[at] = Response(score, None if score.correct else feedback)
+        return [responses[at] for at in range(len(problems))]
+
+    def handle(self, problem: Problem) -> workers.Handle:
+        key = (problem.task, problem.source)
+        if key not in self._handles:
+            self._handles[key] = workers.Handle(load_scorer(problem.source))
+        return self._handles[key]
+
+    def _credit(self, value: float) -> Score:
+        return Score(value if self.partial_credit or value >= 1 else 0.0)
+
+    def _settle(self, job: workers.Job, failure: workers.Failure) -> Score:
+        """The answer is at fault only if the scorer still works on the reference. Otherwise the run must stop."""
+        answer, problem = job.args
+        if not failure.fatal and problem.answer is not None:
+            (proof,) = workers.run([job._replace(args=(problem.answer, problem))])
+            if isinstance(proof, workers.Failure):
+                raise TaskError(f"The scorer of {problem.task} fails on its own reference answer: {proof.reason}")
+        if failure.runaway:
+            return Score(0.0, "runaway")
+        if failure.fatal or problem.answer is None:
+            raise TaskError(f"The scorer of {problem.task} failed on the answer {answer!r:.80}: {failure.reason}")
+        kind = failure.reason.strip().splitlines()[-1].partition(":")[0][:60]
+        warnings.warn(f"The scorer of {problem.task} fails on some answers ({kind}); they score 0.", stacklevel=1)
+        return Score(0.0, "error")
+
+
+def _quick_score(task: Task, answer: str, problem: Problem) -> float | None:
+    values = [task.quick_score(spelling, problem) for spelling in spellings(answer)]
+    known = [value for value in values if value is not None]
+    return max(known) if len(known) == len(values) or 1 in known else None
+
+
+def _score(task: Task, answer: str, problem: Problem) -> float:
+    """The best score among the answer's spellings. A scorer may raise on some of them, but not on all."""
+    values, errors = [], []
+    for spelling in spellings(answer):
+        try:
+            values.append(_checked(task.score(spelling, problem)))
+        except (TaskError, MemoryError):
+            raise
+        except Exception as error:
+            errors.append(error)
+        if 1 in values:
+            break
+    if not values:
+        raise errors[0]
+    return max(values)
+
+
+def _respond(task: Task, answers: Sequence[str], problem: Problem) -> Turn | None:
+    turn = task.respond([spellings(answer)[0] for answer in answers], problem)
+    return None if turn is None else Turn(_checked(turn[0]), turn[1])
+
+
+def _checked(value: Any) -> float:
+    if not (isinstance(value, Real) or hasattr(value, "dtype")) or not 0 <= value <= 1:
+        raise TaskError(f"`score` must return a number from 0 to 1, not {value!r:.80}.")
+    return float(value)

@@ -1,0 +1,46 @@
+"""Harmless ways to dress an answer: a full stop, bold, a code fence, math delimiters, a box."""
+
+import re
+
+MAX_LAYERS = 8
+
+_PAIRS = (("**", "**"), ("__", "__"), ("$$", "$$"), ("$", "$"), ("\\(", "\\)"), ("\\[", "\\]"), ("`", "`"), ("*", "*"))
+_COMMAND = re.compile(r"\\(?:boxed|fbox|text|textbf|texttt|mathbf|mathrm) ?\{")
+_BRACE = re.compile(r"\\.|[{}]", re.DOTALL)
+_LANGUAGE = re.compile(r"(?:text|txt|plain|plaintext|python|py|json|latex|tex|math|markdown|md|yaml|csv)[ \t\r]*\n")
+
+
+def spellings(answer: str) -> list[str]:
+    """The answer with each layer of dressing removed in turn, barest first.
+
+    Every stage is kept, since in some tasks a final full stop or a pair of stars belongs to the answer.
+    """
+    stages = [answer.strip()]
+    while len(stages) <= MAX_LAYERS and (inner := _undress(stages[-1])):
+        stages.append(inner)
+    return stages[::-1]
+
+
+def closing_brace(text: str, start: int) -> int | None:
+    """The position of the brace that closes a group whose content begins at `start`."""
+    depth = 1
+    for match in _BRACE.finditer(text, start):
+        depth += {"{": 1, "}": -1}.get(match[0], 0)
+        if not depth:
+            return match.start()
+    return None
+
+
+def _undress(text: str) -> str:
+    """The text without its outermost layer, or "" if it has none."""
+    if text.endswith(".") and not text.endswith(".."):
+        return text[:-1].rstrip()
+    if len(text) > 6 and text.startswith("```") and text.endswith("```"):
+        language = _LANGUAGE.match(text, 3)
+        return text[language.end() if language else 3 : -3].strip()
+    for left, right in _PAIRS:
+        if text.startswith(left) and text.endswith(right):
+            return text[len(left) : -len(right)].strip()
+    if (command := _COMMAND.match(text)) and closing_brace(text, command.end()) == len(text) - 1:
+        return text[command.end() : -1].strip()
+    return ""

@@ -1,0 +1,50 @@
+"""From a task's name to a `Task`.
+
+Each source module has `load(name, ladder, *, options...) -> Task`, and is imported only when named. `ladder` asks for
+all of a generated task's levels, where the default is the one level that its config describes.
+"""
+
+from collections.abc import Mapping
+from importlib import import_module
+from importlib.util import find_spec
+from types import ModuleType
+from typing import Any
+
+from rltasks.errors import ConfigError, call_with
+from rltasks.task import Task
+
+_PREFIXES = ("core", "hf", "openenv")
+
+
+def source_kind(name: object) -> str:
+    """One of "gym", "core", "hf", "openenv" and "custom"."""
+    if not isinstance(name, str):
+        return "custom"
+    prefix, colon, _ = name.partition(":")
+    return "gym" if not colon else prefix if prefix in _PREFIXES else "custom"
+
+
+def _module(kind: str) -> ModuleType:
+    return import_module(f"rltasks.sources.{kind}")
+
+
+def load_task(name: Any, options: Mapping[str, Any], *, ladder: bool = False) -> Task:
+    kind = source_kind(name)
+    bare = name.removeprefix(f"{kind}:") if kind in _PREFIXES else name
+    return call_with(_module(kind).load, options, f"option of {name}", bare, ladder)
+
+
+def load_scorer(name: str) -> Task:
+    """A scorer for stored problems of a built-in source. A row can't make us import code or reach a server."""
+    kind = source_kind(name)
+    if not name or kind in ("custom", "openenv"):
+        raise ConfigError(
+            f"A row comes from the task {name!r}, which this environment doesn't have. Add it to the mix."
+        )
+    return _module(kind).load_scorer(name.removeprefix(f"{kind}:"))
+
+
+def list_tasks() -> list[str]:
+    """The names that `make` accepts without further options, and that need nothing from the network."""
+    core = [f"core:{name}" for name in _module("core").names()] if find_spec("reasoning_core") else []
+    return [*_module("gym").names(), *core]

@@ -1,0 +1,25 @@
+"""Users' own tasks: a `Task` object, a subclass, or the import path of either."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any
+
+from rltasks.errors import ConfigError, call_with, check_number
+from rltasks.imports import import_object
+from rltasks.task import Task
+
+
+def load(name: Any, ladder: bool, *, config: Mapping[str, Any] | None = None) -> Task:
+    """`config` holds the arguments of the task's constructor."""
+    found = import_object(name) if isinstance(name, str) else name
+    if isinstance(found, type) and issubclass(found, Task):
+        task = call_with(found, config or {}, f"config of {found.__name__}")
+    elif not isinstance(found, Task):
+        raise ConfigError(f"{name!r} is not a task. Give a task's name, or a subclass of rltasks.Task.")
+    elif config:
+        raise ConfigError(f"`config` needs a class to construct, but {name!r} is already an object.")
+    else:
+        task = copy.copy(found)
+    task.name = task.name or type(task).__name__
+    check_number(f"{task.name}.levels", task.levels, least=1, most=10_000, whole=True)
+    return task

@@ -1,0 +1,265 @@
+"""The parent's side: start workers on demand, share jobs among them, and replace any that stalls or dies."""
+
+import atexit
+import hashlib
+import mmap
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from multiprocessing import Pipe
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import cloudpickle
+import psutil
+
+from rltasks.errors import ConfigError, TaskError
+from rltasks.task import Task
+from rltasks.workers.child import IDLE, PROGRESS_BYTES, Failure
+
+MEMORY_CAP = 2 << 30  # bytes that one job may add to its worker
+LOAD_TIMEOUT = 300.0  # seconds for a worker to start and prepare its tasks
+MAX_WORKERS = 32
+SPARE_WORKERS = 6  # beyond one per core, so that one caller's slow job doesn't hold up other callers
+MAX_TASKS_PER_WORKER = 1024  # a worker that has loaded more is retired
+MAX_DEATHS = 3  # a job that is running at this many deaths is taken for their cause
+POLL = 0.05
+
+
+class Handle:
+    """A task, pickled once so that each worker loads it once. Classes from a notebook or script travel by value."""
+
+    def __init__(self, task: Task) -> None:
+        self.task = task
+        try:
+            self.pickled = cloudpickle.dumps(task)
+        except Exception as error:
+            raise ConfigError(
+                f"The task {task.name} can't be sent to a worker process ({error}). Open files and connections in its "
+                "`prepare` method."
+            ) from error
+        self.key = hashlib.blake2b(self.pickled, digest_size=12).digest()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (self.pickled,)
+
+
+def _restore(pickled: bytes) -> Handle:
+    return Handle(cloudpickle.loads(pickled))
+
+
+class Job(NamedTuple):
+    """The call `function(task, *args)`, where `function` is importable."""
+
+    handle: Handle
+    function: Callable[..., Any]
+    args: tuple[Any, ...]
+    timeout: float
+
+
+def worker_count() -> int:
+    """This process's share of the node's cores."""
+    if chosen := os.environ.get("RLTASKS_WORKERS"):
+        return max(1, int(chosen))
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(1, min(MAX_WORKERS, cores // int(os.environ.get("LOCAL_WORLD_SIZE", 1))))
+
+
+class _Lost(Exception):
+    """A worker died or had to be killed, while at `place` in its batch."""
+
+    def __init__(self, place: int, failure: Failure) -> None:
+        self.place, self.failure = place, failure
+
+
+class _Worker:
+    def __init__(self, scratch: str) -> None:
+        self.loaded: set[bytes] = set()
+        self.connection, theirs = Pipe()
+        lifeline, self.lifeline = os.pipe()
+        with tempfile.TemporaryFile() as file, theirs:
+            file.truncate(PROGRESS_BYTES)
+            self.progress = memoryview(mmap.mmap(file.fileno(), PROGRESS_BYTES)).cast("q")
+            shared = (theirs.fileno(), lifeline, file.fileno())
+            start = (
+                f"import sys; sys.path.append({str(Path(__file__).parents[2])!r}); "
+                f"from rltasks.workers.child import main; main{(*shared, scratch)!r}"
+            )
+            one_thread = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+            self.process = psutil.Popen(
+                [sys.executable, "-P", "-c", start],
+                env={**os.environ, **one_thread, "PYTHONHASHSEED": "0", "MPLBACKEND": "agg"},
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                pass_fds=shared,
+                start_new_session=True,
+            )
+        os.close(lifeline)
+
+    def run(self, jobs: Sequence[Job]) -> list[Any]:
+        fresh = {job.handle.key: job.handle.pickled for job in jobs if job.handle.key not in self.loaded}
+        self.loaded.update(fresh)
+        self.progress[0] = IDLE
+        calls = [(job.handle.key, job.function, job.args) for job in jobs]
+        try:
+            self.connection.send((os.getcwd(), [os.path.abspath(path) for path in sys.path], fresh, calls))
+            self._watch(jobs)
+            return self.connection.recv()
+        except (EOFError, OSError, psutil.Error):
+            raise _Lost(self.progress[0], Failure("its worker process died")) from None
+
+    def _watch(self, jobs: Sequence[Job]) -> None:
+        """Wait for the results. A job is charged for the time it computes or sleeps, not for waiting on a busy CPU."""
+        watched, cpu_start, memory_start, asleep = None, 0.0, 0, 0.0
+        while not self.connection.poll(POLL):
+            place, _ = now = tuple(self.progress)
+            with self.process.oneshot():
+                cpu, memory = sum(self.process.cpu_times()[:2]), self.process.memory_info().rss
+                sleeping = self.process.status() == psutil.STATUS_SLEEPING
+            if now != watched:
+                watched, cpu_start, memory_start, asleep = now, cpu, memory, 0.0
+            asleep += POLL * sleeping
+            timeout = LOAD_TIMEOUT if place == IDLE else jobs[place].timeout
+            if cpu - cpu_start + asleep > timeout:
+                raise _Lost(place, Failure(f"it ran for more than {timeout:g} s", runaway=True))
+            if place != IDLE and memory - memory_start > MEMORY_CAP:
+                raise _Lost(place, Failure(f"it took more than {MEMORY_CAP >> 30} GiB", runaway=True))
+
+    def kill(self) -> None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
+        self.release()
+
+    def release(self) -> None:
+        self.connection.close()
+        os.close(self.lifeline)
+
+
+class _Pool:
+    def __init__(self) -> None:
+        self.size = worker_count()
+        self.slots = threading.Semaphore(self.size + SPARE_WORKERS)
+        self.idle: deque[_Worker] = deque()
+        self.alive: set[_Worker] = set()
+        self.scratch = tempfile.TemporaryDirectory(prefix="rltasks-", ignore_cleanup_errors=True)
+        self.closed = False
+
+    def run(self, jobs: Sequence[Job]) -> list[Any]:
+        results: list[Any] = [None] * len(jobs)
+        deaths = [0] * len(jobs)
+        size = min(512, -(-len(jobs) // (4 * self.size)))
+        batches = deque(list(range(start, min(start + size, len(jobs)))) for start in range(0, len(jobs), size))
+
+        def drain() -> None:
+            while batch := _pop(batches.popleft):
+                try:
+                    for index, result in zip(batch, self._run_batch([jobs[index] for index in batch]), strict=True):
+                        results[index] = result
+                except _Lost as lost:
+                    suspect = batch[max(lost.place, 0)]
+                    deaths[suspect] += 1
+                    if lost.failure.runaway or deaths[suspect] == MAX_DEATHS:
+                        if lost.place == IDLE:
+                            name = jobs[suspect].handle.task.name
+                            raise TaskError(f"Could not load {name}: {lost.failure.reason}.") from None
+                        results[batch.pop(lost.place)] = lost.failure
+                    half = len(batch) // 2  # so that runaways in one batch are waited for side by side
+                    batches.extend(part for part in (batch[:half], batch[half:]) if part)
+
+        lanes = min(self.size, len(batches)) - 1
+        with ThreadPoolExecutor(max(lanes, 1)) as threads:
+            others = [threads.submit(drain) for _ in range(lanes)]
+            try:
+                drain()
+            except BaseException:
+                batches.clear()
+                raise
+            for lane in others:
+                lane.result()
+        return results
+
+    def _run_batch(self, jobs: Sequence[Job]) -> list[Any]:
+        with self.slots:
+            if self.closed:
+                raise TaskError("The worker pool has shut down.")
+            worker = _pop(self.idle.pop) or _Worker(self.scratch.name)
+            self.alive.add(worker)
+            try:
+                results = worker.run(jobs)
+            except BaseException:
+                self._retire(worker)
+                raise
+            if len(worker.loaded) > MAX_TASKS_PER_WORKER:
+                self._retire(worker)
+            else:
+                self.idle.append(worker)
+            return results
+
+    def _retire(self, worker: _Worker) -> None:
+        with suppress(KeyError):
+            self.alive.remove(worker)
+            worker.kill()
+
+    def close(self) -> None:
+        self.closed = True
+        for worker in list(self.alive):
+            self._retire(worker)
+        self.scratch.cleanup()
+
+
+def _pop(take: Callable[[], Any]) -> Any:
+    try:
+        return take()
+    except IndexError:
+        return None
+
+
+_pools: dict[int, _Pool] = {}  # by process id: a forked child must not use, or clean up, its parent's
+
+
+def _pool() -> _Pool:
+    return _pools.get(os.getpid()) or _pools.setdefault(os.getpid(), _Pool())
+
+
+@atexit.register
+def _close() -> None:
+    if pool := _pools.get(os.getpid()):
+        pool.close()
+
+
+def _release_inherited() -> None:
+    """A forked child lets go of the lifelines, or it would keep the workers alive after their parent."""
+    for pool in _pools.values():
+        while pool.alive:
+            pool.alive.pop().release()
+
+
+os.register_at_fork(after_in_child=_release_inherited)
+
+
+def run(jobs: Sequence[Job]) -> list[Any]:
+    """Each job's result, or a `Failure`, in order. Safe to call from any number of threads."""
+    results: list[Any] = [None] * len(jobs)
+    isolated = [index for index, job in enumerate(jobs) if not job.handle.task.threads]
+    if len(isolated) < len(jobs):
+        with ThreadPoolExecutor(max(job.handle.task.threads for job in jobs)) as threads:
+            results = list(threads.map(_run_here, jobs))
+    if isolated:
+        for index, result in zip(isolated, _pool().run([jobs[index] for index in isolated]), strict=True):
+            results[index] = result
+    return results
+
+
+def _run_here(job: Job) -> Any:
+    """Run a task that waits on a server. Its first error ends the batch, so a dead server is waited for once."""
+    task = job.handle.task
+    return job.function(task, *job.args) if task.threads else None
