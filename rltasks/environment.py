@@ -144,7 +144,13 @@ class Environment:
             return [Problem(str(shot["question"]), str(shot.get("answer")), dict(shot)) for shot in shots]
         if shots and problem.task not in self._examples:
             (entry,) = (entry for entry in self.entries if entry.label == problem.task)
-            drawer = Drawer([entry], replace(self.prompter(), examples=lambda _: []), "train", 0, distinct=True)
+            drawer = Drawer(
+                [entry],
+                replace(self.prompter(), examples=lambda _: []),
+                "train",
+                stable_hash("few_shot"),
+                distinct=True,
+            )
             drawn = [sample.problem for sample in drawer.draw(arms_of(entry)[:1] * shots) if sample]
             if not drawn or any(example.answer is None for example in drawn):
                 raise ConfigError(f"{entry.label} has no solved training problems. Give `few_shot` as a list.")
