@@ -22,6 +22,10 @@ class TaskError(Error, RuntimeError):
     """A generator, scorer, worker or server failed. It is raised so that it never passes for a wrong answer."""
 
 
+class EpisodeError(Error, RuntimeError):
+    """A step came before a reset, or after the end of its episode."""
+
+
 class MissingExtra(Error, ImportError):
     """An optional dependency is not installed."""
 

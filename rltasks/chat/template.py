@@ -1,13 +1,18 @@
 """Rendering messages for any tokenizer: with a template, with one that has no system role, or with none."""
 
+import re
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 from rltasks.errors import ConfigError
+from rltasks.scoring.reading import opening_of
 from rltasks.task import Message
 
 _PROBE = "rltasks probe"
+_EXCHANGE = ({"role": "user", "content": "?"}, {"role": "assistant", "content": _PROBE})
+_CUT = "rltasks0cut0here"  # marks where text is tokenized in two pieces
+_CLOSING_TOKENS = 8  # no template takes more to close a turn
 
 
 class Template:
@@ -36,6 +41,43 @@ class Template:
         has_bos = bool(prompts and bos and prompts[0].startswith(bos))
         return self.tokenizer(list(prompts), add_special_tokens=not has_bos)["input_ids"] if prompts else []
 
+    def tokenize(self, text: str) -> list[int]:
+        """The tokens of the text alone, with none added."""
+        return self.tokenizer.encode(text, add_special_tokens=False)
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        """A reply's text. Special tokens are left out, save those that mark its reasoning or answer."""
+        kept = [token for token in tokens if token not in self._unspoken]
+        return self.tokenizer.decode(kept, clean_up_tokenization_spaces=False)
+
+    def after_reply(self, messages: Sequence[Message], generation_prompt: bool = True) -> str:
+        """What the template writes after the text of a reply, when these messages follow it.
+
+        The reply is a stand-in, so it doesn't matter how the template would rewrite the real one, or earlier turns.
+        """
+        _, found, rest = self.render([*_EXCHANGE, *messages], generation_prompt).partition(_PROBE)
+        if not found:
+            raise ConfigError("The chat template leaves out the assistant's replies, so it can't hold a conversation.")
+        return rest
+
+    def feedback_turn(self, feedback: str, opening: str) -> list[int]:
+        """The tokens from the end of one reply to the `opening` of the next. Control tokens in `feedback` stay text."""
+        text = self.after_reply([{"role": "user", "content": self._control_starts.sub(rf"\g<0>{_CUT}", feedback)}])
+        text += opening.removeprefix(opening_of(text))
+        return [token for piece in text.split(_CUT) for token in self.tokenize(piece)]
+
+    def join(self, sampled: Sequence[int], following: list[int]) -> list[int]:
+        """The tokens that follow a sampled reply, less as much of the turn's closing as the model wrote itself."""
+        closing = following[:_CLOSING_TOKENS]
+        for count in range(len(closing), 0, -1):
+            if list(sampled[-count:]) == closing[:count]:
+                return following[count:]
+        if sampled and sampled[-1] in self.stop_tokens and sampled[-1] in closing:
+            count = closing.index(sampled[-1]) + 1
+            if not self.decode(closing[:count]).strip():  # it skipped only spaces and other special tokens
+                return following[count:]
+        return following
+
     @cached_property
     def has_system_role(self) -> bool:
         """False if the template raises on a system message, or silently drops it."""
@@ -51,12 +93,21 @@ class Template:
         """The tokens that end a reply: the tokenizer's EOS, and the special token that closes the template's turn."""
         stops = [] if self.tokenizer.eos_token_id is None else [self.tokenizer.eos_token_id]
         if self.source:
-            turn = [{"role": "user", "content": "?"}, {"role": "assistant", "content": _PROBE}]
-            closing = self.render(turn, generation_prompt=False).partition(_PROBE)[2].strip()
-            first = self.tokenizer.encode(closing, add_special_tokens=False)[:1]
-            added = self.tokenizer.added_tokens_decoder
-            stops += [token for token in first if token in added and added[token].special and token not in stops]
+            first = self.tokenize(self.after_reply([], generation_prompt=False).strip())[:1]
+            stops += [token for token in first if token in self._unspoken and token not in stops]
         return stops
+
+    @cached_property
+    def _unspoken(self) -> frozenset[int]:
+        added = self.tokenizer.added_tokens_decoder.items()
+        return frozenset(at for at, token in added if token.special and not opening_of(token.content.replace("/", "")))
+
+    @cached_property
+    def _control_starts(self) -> re.Pattern[str]:
+        """Matches the first character of a control token. Some tokenizers don't flag their role markers as special."""
+        added = self.tokenizer.added_tokens_decoder.values()
+        controls = [token.content for token in added if token.special or token.content in (self.source or "")]
+        return re.compile(f"(?={'|'.join(re.escape(text) for text in controls if text.strip()) or '(?!)'}).", re.DOTALL)
 
     def _apply(self, messages: Sequence[Message], generation_prompt: bool) -> str:
         return self.tokenizer.apply_chat_template(

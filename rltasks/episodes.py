@@ -1,0 +1,189 @@
+"""Playing an environment one problem at a time, by `reset` and `step`."""
+
+import asyncio
+import copy
+import inspect
+import random
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from rltasks.chat.prompts import Prompt
+from rltasks.drawing import Arm, Drawer, Sample, arms_of
+from rltasks.errors import ConfigError, EpisodeError, check_names, check_number
+from rltasks.rewards import RewardFunc
+from rltasks.rollouts import Played, take_turn
+from rltasks.task import Split, stable_hash
+
+if TYPE_CHECKING:
+    from rltasks.environment import Environment
+
+
+@dataclass(frozen=True)
+class Observation:
+    """What `reset` and `step` return."""
+
+    question: str
+    prompt: Prompt  # the messages that a model should see next, with the turns so far
+    task: str
+    level: int
+    index: int  # the problem's place in its sequence
+    turn: int = 0  # the replies so far
+    done: bool = False
+    feedback: str | None = None  # where there is another turn
+    reward: float | None = None  # None after a reset, and 0 until the episode is done
+    rewards: dict[str, float] = field(default_factory=dict)  # the reward's weighted parts, by name
+    # The rest is revealed only when the episode is done.
+    score: float | None = None  # the task's own verdict on the last answer, with no weight or turn credit
+    correct: bool | None = None
+    extracted_answer: str | None = None
+    answer: str | None = None
+    metadata: dict[str, Any] = field(default_factory=dict)
+
+
+class _Sequence(NamedTuple):
+    """A numbered sequence of problems. None stands for the environment's seed, any task and any level."""
+
+    seed: int | None = None
+    task: str | None = None
+    level: int | None = None
+    split: Split = "train"
+
+
+class Episodes:
+    """One player's episodes. Any number of these can share an environment, each on a thread of its own."""
+
+    def __init__(self, env: "Environment", max_completion_length: int | None = None) -> None:
+        """Only the `length` reward needs `max_completion_length`."""
+        self.env = env
+        self.max_completion_length = max_completion_length
+        self._sequence = _Sequence()
+        self._index = self._next = 0
+        self._drawer: Drawer | None = None
+        self._sample: Sample | None = None
+        self._played = Played()
+        self._turns: list[dict[str, str]] = []
+
+    def reset(
+        self,
+        seed: int | None = None,
+        index: int | None = None,
+        task: str | None = None,
+        level: int | None = None,
+        split: Split | None = None,
+    ) -> Observation:
+        """Start an episode. Given a seed or an index, the problem follows from the arguments alone.
+
+        With neither it is the next problem, and with no argument at all, the next of the same task, level and split.
+        """
+        for name, value, least in (("seed", seed, -(2**64)), ("index", index, 0), ("level", level, 0)):
+            if value is not None:
+                check_number(name, value, least=least, most=2**64, whole=True)
+        sequence = _Sequence(seed, task, level, "train" if split is None else split)
+        check_names("split", [sequence.split], ("train", "test"))
+        if seed is not None or index is not None:
+            place = index or 0
+        else:
+            bare = task is None and level is None and split is None
+            sequence = self._sequence if bare else sequence._replace(seed=self._sequence.seed)
+            place = self._next
+        self._sample, self._index, self._next = self._draw(sequence, place, wrap=index is None)
+        self._sequence, self._played, self._turns = sequence, Played(), []
+        return self._observe(self._sample)
+
+    def step(self, answer: str) -> Observation:
+        """Take a whole reply, or a bare answer. If this raises, the turn is not used up."""
+        if (sample := self._sample) is None:
+            raise EpisodeError("There is no episode yet: call reset() before step().")
+        if self._played.replies and self._played.feedback is None:
+            raise EpisodeError("This episode is over: call reset() to start another.")
+        if not isinstance(answer, str):
+            raise ConfigError(f"An answer must be text, not {answer!r:.80}.")
+        played = copy.deepcopy(self._played) if self._played.replies else Played()
+        take_turn(self.env.grader, [sample.problem], [played], [answer], self.env.settings.max_turns)
+        turns = [*self._turns, {"role": "assistant", "content": answer}]
+        if played.feedback is not None:
+            nothing = {function.__name__: 0.0 for function in self._reward_funcs}
+            self._played, self._turns = played, [*turns, {"role": "user", "content": played.feedback}]
+            return self._observe(sample, feedback=played.feedback, reward=0.0, rewards=nothing)
+        rewards = self._rewards(sample, played, turns)
+        self._played, self._turns = played, turns
+        return self._observe(
+            sample,
+            done=True,
+            reward=sum(rewards.values()),
+            rewards=rewards,
+            score=played.grade.score.value,
+            correct=played.grade.score.correct,
+            extracted_answer=played.grade.reading.answer,
+            answer=sample.problem.answer,
+            metadata=sample.problem.data,
+        )
+
+    def _draw(self, sequence: _Sequence, index: int, wrap: bool) -> tuple[Sample, int, int]:
+        """The problem at a place in a sequence, that place, and the place of the next problem."""
+        weights = self._weights(sequence)
+        seed = self.env.settings.seed if sequence.seed is None else sequence.seed
+        if self._drawer is None or (self._drawer.split, self._drawer.seed) != (sequence.split, seed):
+            self._drawer = self.env.drawer(sequence.split, seed=seed)
+            self._drawer.distinct = False  # or a problem would depend on those played before it
+        drawer = self._drawer
+        arms = [arm for arm in weights if not drawer.entries[arm.task].finite or len(drawer.positions(arm))]
+        if not arms:
+            raise ConfigError(f"There are no {sequence.split} rows in {', '.join({arm.task for arm in weights})}.")
+        if len(arms) == 1 and drawer.entries[arms[0].task].finite and sequence.seed is None:
+            rows = drawer.positions(arms[0])  # in the source's order
+            index = index % len(rows) if wrap else index
+            check_number("index", index, most=len(rows) - 1, whole=True)
+            return drawer.rows(arms[0].task, [int(rows[index])])[0], index, index + 1
+        (arm,) = random.Random(stable_hash(seed, sequence.split, index)).choices(arms, [weights[arm] for arm in arms])
+        drawer.cursors[arm] = index
+        (sample,) = drawer.draw([arm])
+        assert sample is not None  # only a distinct drawer runs dry
+        return sample, index, drawer.cursors[arm]
+
+    def _weights(self, sequence: _Sequence) -> dict[Arm, float]:
+        _, task, level, split = sequence
+        if task is not None:
+            check_names("task", [task], [entry.label for entry in self.env.entries])
+            entries = [entry for entry in self.env.entries if entry.label == task]
+        else:
+            entries = self.env.training_entries() if split == "train" else self.env.entries
+        weights = {}
+        for entry in entries:
+            arms = arms_of(entry) if level is None else [Arm(entry.label, level)] * (level in entry.levels)
+            weights |= {arm: (entry.weight or 1) / len(arms) for arm in arms}
+        if not weights:
+            levels = sorted({level for entry in entries for level in entry.levels})
+            raise ConfigError(f"{task or 'This environment'} has no level {level}. Its levels are {levels}.")
+        return weights
+
+    @cached_property
+    def _reward_funcs(self) -> list[RewardFunc]:
+        return self.env.reward_funcs(self.max_completion_length)
+
+    def _rewards(self, sample: Sample, played: Played, turns: list[dict[str, str]]) -> dict[str, float]:
+        """Call the reward functions as TRL would, on a batch of one. As there, a reward of None adds nothing."""
+        columns = {name: [value] for name, value in sample.row().items()}
+        columns |= {"prompts": columns.pop("prompt"), "completions": [turns], "episode": [played]}
+        rewards: dict[str, float] = {}
+        for function in self._reward_funcs:
+            values = function(**columns, completion_ids=None, trainer_state=None, log_metric=_drop, log_extra=_drop)
+            if inspect.iscoroutine(values):
+                with ThreadPoolExecutor(1) as thread:  # this thread may have an event loop of its own
+                    values = thread.submit(asyncio.run, values).result()
+            if values[0] is not None:
+                rewards[function.__name__] = rewards.get(function.__name__, 0.0) + float(values[0])
+        return rewards
+
+    def _observe(self, sample: Sample, **outcome: Any) -> Observation:
+        problem = sample.problem
+        assert not isinstance(sample.prompt, str)  # no tokenizer has rendered it
+        prompt = [dict(message) for message in (*sample.prompt, *self._turns)]
+        turn = len(self._played.replies)
+        return Observation(problem.question, prompt, problem.task, problem.level, self._index, turn, **outcome)
+
+
+def _drop(*_: Any) -> None:
+    """Stands in for TRL's logging hooks."""

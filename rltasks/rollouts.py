@@ -1,0 +1,100 @@
+"""Multi-turn episodes: how turns are graded, and how a batch of them is played token by token."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+
+from rltasks.chat.template import Template
+from rltasks.grading import Grade, Grader, Score
+from rltasks.rewards import turn_credit
+from rltasks.scoring.reading import Reading, opening_of
+from rltasks.task import Problem
+
+# From prompts to each one's sampled tokens, and their log-probabilities where the generator gives them.
+Generate = Callable[[list[list[int]]], tuple[Sequence[Sequence[int]], Sequence[Sequence[float]] | None]]
+
+
+@dataclass
+class Played:
+    """An episode so far. The reward functions read it from the `episode` column."""
+
+    replies: list[str] = field(default_factory=list)
+    answers: list[str | None] = field(default_factory=list)  # as read from the replies
+    grade: Grade = Grade(Reading(None), Score(0.0))  # of the last turn
+    credit: float = 1.0  # the share of its score that the last turn earns
+    well_formed: bool = True  # every reply was
+    feedback: str | None = None  # on the last turn; None once the episode is over
+    # Only `play` fills in the rest.
+    tokens: list[int] = field(default_factory=list)  # everything after the prompt
+    mask: list[int] = field(default_factory=list)  # 1 on the model's own tokens
+    logprobs: list[float] | None = None  # 0 on the others
+    truncated: bool = False  # the last turn was cut off at the token limit
+
+
+def take_turn(
+    grader: Grader, problems: Sequence[Problem], episodes: Sequence[Played], replies: Sequence[str], max_turns: int
+) -> None:
+    """Grade one more reply in each episode. If grading fails, no episode has changed."""
+    readings = [grader.read(*pair) for pair in zip(problems, replies, strict=True)]
+    histories = [[*played.answers, reading.answer] for played, reading in zip(episodes, readings, strict=True)]
+    responses = grader.respond(problems, histories)
+    for played, reply, reading, response in zip(episodes, replies, readings, responses, strict=True):
+        played.replies.append(reply)
+        played.answers.append(reading.answer)
+        played.grade = Grade(reading, response.score)
+        played.credit = turn_credit(len(played.replies), max_turns)
+        played.well_formed &= reading.well_formed
+        played.feedback = response.feedback if len(played.replies) < max_turns else None
+
+
+def play(
+    grader: Grader,
+    template: Template,
+    problems: Sequence[Problem],
+    prompt_ids: Sequence[Sequence[int]],
+    generate: Generate,
+    max_turns: int,
+    max_tokens: int,
+    anyone: Callable[[bool], bool] = bool,
+) -> list[Played]:
+    """Play each problem to its end. Sampled tokens are only ever appended to, so they stay exactly as sampled.
+
+    `generate` is called once a turn, on the unfinished rows, and stops at `max_tokens`. `anyone` tells whether its
+    argument is true on any rank: while it is, a rank with no rows left goes on calling `generate`, with none.
+    """
+    problems = [_opened(template, *pair) for pair in zip(problems, prompt_ids, strict=True)]
+    episodes = [Played(logprobs=[]) for _ in problems]
+    feedback_turn = cache(template.feedback_turn)
+    rows = list(range(len(problems)))
+    for _ in range(max_turns):
+        if not anyone(bool(rows)):
+            break
+        completions, logprobs = generate([[*prompt_ids[row], *episodes[row].tokens] for row in rows])
+        if not rows:
+            continue
+        replies = [template.decode(tokens) for tokens in completions]
+        take_turn(grader, [problems[row] for row in rows], [episodes[row] for row in rows], replies, max_turns)
+        for at, (row, tokens) in enumerate(zip(rows, completions, strict=True)):
+            played = episodes[row]
+            played.truncated = len(tokens) >= max_tokens and tokens[-1] not in template.stop_tokens
+            _extend(played, tokens, 1, None if logprobs is None else logprobs[at])
+            if played.feedback is not None:
+                glue = template.join(tokens, feedback_turn(played.feedback, problems[row].opening))
+                _extend(played, glue, 0, [0.0] * len(glue))
+        rows = [row for row in rows if episodes[row].feedback is not None]
+    return episodes
+
+
+def _opened(template: Template, problem: Problem, prompt: Sequence[int]) -> Problem:
+    """The problem, with the opening that its prompt holds even if someone else applied the template."""
+    opening = "" if problem.opening else opening_of(template.decode(prompt[-16:]))
+    return replace(problem, opening=opening) if opening else problem
+
+
+def _extend(played: Played, tokens: Sequence[int], own: int, logprobs: Sequence[float] | None) -> None:
+    played.tokens += tokens
+    played.mask += [own] * len(tokens)
+    if logprobs is None:
+        played.logprobs = None
+    elif played.logprobs is not None:
+        played.logprobs += logprobs
