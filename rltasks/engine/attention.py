@@ -1,0 +1,73 @@
+"""The hook into a model's attention, and the models on which it is exact."""
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import torch
+from transformers import AttentionInterface
+
+# In these, attention is the only layer that mixes tokens, positions are relative, and a window is passed as an
+# argument. The tests run each one against its plain forward pass.
+SHARING_MODELS = frozenset(
+    "cohere cohere2 gemma gemma3_text glm4 gpt_neox granite llama ministral mistral mixtral olmo olmo2 olmo3 phi phi3 "
+    "qwen2 qwen3 qwen3_moe smollm3 starcoder2".split()
+)
+
+
+class Layout(Protocol):
+    def attend(
+        self, layer: int, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scale: float, window: int | None
+    ) -> torch.Tensor:
+        """From (batch, heads, tokens, size) to (batch, tokens, heads, size)."""
+
+
+def why_not_shared(model: Any) -> str | None:
+    """What keeps a model from sharing prompts exactly, or None."""
+    config = model.config
+    ropes = str(getattr(config, "rope_parameters", ""))
+    if config.model_type not in SHARING_MODELS:
+        return f"the {config.model_type} architecture is not among those known to allow it"
+    if not type(getattr(model, "get_base_model", lambda: model)()).__module__.startswith("transformers.models."):
+        return "the model's code is not transformers' own"
+    if config._attn_implementation not in AttentionInterface():
+        return f"the {config._attn_implementation} attention back end can't be hooked (sdpa can)"
+    if "'dynamic'" in ropes or "'longrope'" in ropes:
+        return "its position encoding depends on the length of the batch"
+    if getattr(config, "attention_dropout", 0) or getattr(config, "use_bidirectional_attention", False):
+        return "its attention has dropout or is not causal"
+    if any(
+        peft.is_prompt_learning or getattr(peft, "alora_invocation_tokens", None)
+        for peft in getattr(model, "peft_config", {}).values()
+    ):
+        return "its adapter depends on the layout of the tokens"
+    return None
+
+
+class _Hook:
+    """Stands in for one of transformers' attention functions, and calls it unless the call brings a layout."""
+
+    def __init__(self, original: Callable[..., Any]) -> None:
+        self.original = original
+
+    def __call__(self, module: Any, *args: Any, rltasks_layout: Layout | None = None, **kwargs: Any) -> Any:
+        if rltasks_layout is None:
+            return self.original(module, *args, **kwargs)
+        query, key, value = args[:3]
+        # Under autocast, the rotary embedding leaves queries and keys in float32.
+        query, key = query.to(value.dtype), key.to(value.dtype)
+        scale, window = kwargs["scaling"], kwargs.get("sliding_window")
+        return rltasks_layout.attend(module.layer_idx, query, key, value, scale, window), None
+
+
+def model_inputs(config: Any, layout: Layout, tokens: torch.Tensor, positions: torch.Tensor) -> dict[str, Any]:
+    """The arguments that make a model attend by `layout`. They also reach layers that checkpointing runs again."""
+    current = AttentionInterface()[config._attn_implementation]
+    if not isinstance(current, _Hook):
+        AttentionInterface.register(config._attn_implementation, _Hook(current))
+    return {
+        "input_ids": tokens,
+        "position_ids": positions,
+        "attention_mask": tokens.new_ones((1, 1, 1, 1), dtype=torch.bool),  # given four dimensions, it builds no mask
+        "use_cache": False,
+        "rltasks_layout": layout,
+    }

@@ -1,0 +1,98 @@
+"""The two places where stock PyTorch leaves most of a CPU idle: small matrix products, and the output head."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import torch
+from torch import nn
+
+HEAD_CHUNK = 2**24  # logits held at a time
+
+
+def compute_dtype(weight: torch.Tensor) -> torch.dtype:
+    device = weight.device.type
+    return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else weight.dtype
+
+
+def has_fast_bf16() -> bool:
+    """Whether this CPU multiplies bfloat16 natively. Where it doesn't, float32 is faster."""
+    return torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
+
+
+@contextmanager
+def replaced_forwards(forwards: Mapping[nn.Module, Callable[..., Any]]) -> Iterator[None]:
+    for module, forward in forwards.items():
+        module.forward = forward
+    try:
+        yield
+    finally:
+        for module in forwards:
+            del module.forward
+
+
+def is_plain_linear(module: nn.Module) -> bool:
+    return type(module) is nn.Linear and "forward" not in vars(module) and type(module.weight) is nn.Parameter
+
+
+def prepacked_linears(model: nn.Module, rows: int) -> dict[nn.Module, Callable[..., Any]]:
+    """Forwards on weights that are laid out for oneDNN once, not at every decoding step. For inference only."""
+    forwards: dict[nn.Module, Callable[..., Any]] = {}
+    if torch.backends.mkldnn.is_available() and torch.cpu._is_avx2_supported():
+        for module in model.modules():
+            if isinstance(module, nn.Linear) and is_plain_linear(module) and module.weight.device.type == "cpu":
+                dtype = compute_dtype(module.weight)
+                if dtype == torch.float32 or (dtype == torch.bfloat16 and has_fast_bf16()):
+                    weight = torch.ops.mkldnn._reorder_linear_weight(module.weight.detach().to(dtype), rows)
+                    bias = None if module.bias is None else module.bias.detach().to(dtype)
+                    forwards[module] = partial(_packed_linear, weight, bias)
+    return forwards
+
+
+def _packed_linear(weight: torch.Tensor, bias: torch.Tensor | None, hidden: torch.Tensor) -> torch.Tensor:
+    return torch.ops.mkldnn._linear_pointwise.default(hidden.to(weight.dtype), weight, bias, "none", [], "")
+
+
+class LabelScores(torch.autograd.Function):
+    """Each label's log-probability and its position's entropy, as two columns. Only the first has a gradient."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, hidden: torch.Tensor, weight: torch.Tensor, labels: torch.Tensor, temperature: float
+    ) -> torch.Tensor:
+        dtype = compute_dtype(weight)
+        ctx.temperature, ctx.dtypes = temperature, (hidden.dtype, weight.dtype)
+        hidden, weight = hidden.to(dtype), weight.to(dtype)
+        ctx.save_for_backward(hidden, weight, labels)
+        scores = hidden.new_empty((len(hidden), 2), dtype=torch.float32)
+        for rows, logits in _logit_chunks(hidden, weight, temperature):
+            log_probs = logits.log_softmax(-1)
+            scores[rows, 0] = log_probs.gather(1, labels[rows, None])[:, 0]
+            scores[rows, 1] = -torch.exp(log_probs, out=logits).mul_(log_probs).sum(-1)
+        return scores
+
+    @staticmethod
+    def backward(ctx: Any, upstream: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor | None, None, None]:  # type: ignore[override]
+        hidden, weight, labels = ctx.saved_tensors
+        hidden_gradient = torch.empty_like(hidden)
+        weight_gradient = None
+        for rows, logits in _logit_chunks(hidden, weight, ctx.temperature):
+            slope = logits.softmax(-1)
+            slope[torch.arange(len(slope)), labels[rows]] -= 1
+            slope = slope.mul_(upstream[rows, :1] / -ctx.temperature).to(weight.dtype)
+            hidden_gradient[rows] = slope @ weight
+            if ctx.needs_input_grad[1]:
+                part = slope.T @ hidden[rows]
+                weight_gradient = part.float() if weight_gradient is None else weight_gradient.add_(part)
+        weight_gradient = None if weight_gradient is None else weight_gradient.to(ctx.dtypes[1])
+        return hidden_gradient.to(ctx.dtypes[0]), weight_gradient, None, None
+
+
+def _logit_chunks(
+    hidden: torch.Tensor, weight: torch.Tensor, temperature: float
+) -> Iterator[tuple[slice, torch.Tensor]]:
+    step = max(HEAD_CHUNK // len(weight), 1)
+    for start in range(0, len(hidden), step):
+        logits = (hidden[start : start + step] @ weight.T).float()
+        yield slice(start, start + step), logits if temperature == 1 else logits.div_(temperature)

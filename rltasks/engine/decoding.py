@@ -1,0 +1,138 @@
+"""Token-by-token decoding from prompts that were each computed once."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch.nn.functional import pad, scaled_dot_product_attention
+
+from rltasks.engine.attention import model_inputs
+from rltasks.engine.packing import Packing
+
+PREFILL_TOKENS = 16_384  # in one forward pass
+CACHE_BLOCK = 128  # the cache grows by at least this many columns, so its size follows the text and not the limit
+
+
+class _Prefill(Packing):
+    """Also keeps each layer's keys and values."""
+
+    def __init__(self, prompts: Sequence[Sequence[int]], device: torch.device) -> None:
+        super().__init__(prompts, [()] * len(prompts), device)
+        self.states: dict[int, torch.Tensor] = {}
+
+    def attend(
+        self, layer: int, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scale: float, window: int | None
+    ) -> torch.Tensor:
+        self.states[layer] = torch.cat([key, value])
+        return super().attend(layer, query, key, value, scale, window)
+
+
+class Decoder:
+    """A batch of rows and their cache. Prompts are aligned on the right, so that every row writes the same column.
+
+    With `graphs`, a step is captured as a CUDA graph and replayed until the batch changes shape: on a GPU, launching
+    a step's kernels takes several times as long as running them.
+    """
+
+    def __init__(self, model: Any, prompts: Sequence[Sequence[int]], max_new_tokens: int, graphs: bool) -> None:
+        self.model = model
+        self.graphs = graphs
+        device = model.device
+        self.used = max(map(len, prompts))  # columns
+        self.limit = _round_up(self.used + max_new_tokens)
+        self.capacity = min(self.limit, _round_up(self.used + CACHE_BLOCK))
+        self.first = torch.tensor([self.used - len(prompt) for prompt in prompts], device=device)
+        self.column = torch.tensor([self.used], device=device)
+        self.cache: dict[int, torch.Tensor] = {}  # by layer: (keys and values, rows, heads, columns, size)
+        self.logits = self._prefill(prompts)
+        self._masks: dict[int | None, torch.Tensor] = {}
+        self._graph: tuple[torch.cuda.CUDAGraph, torch.Tensor, torch.Tensor] | None = None
+        self._warm = False
+
+    def _prefill(self, prompts: Sequence[Sequence[int]]) -> torch.Tensor:
+        distinct = {prompt: at for at, prompt in enumerate(dict.fromkeys(map(tuple, prompts)))}
+        step = max(PREFILL_TOKENS // self.used, 1)
+        parts = [_Prefill(list(distinct)[at : at + step], self.first.device) for at in range(0, len(distinct), step)]
+        logits, places, offset = [], [], 0
+        for part in parts:
+            last = torch.tensor([own[-1] for own in part.prefix_places], device=self.first.device)
+            logits.append(self.model(**part.inputs(self.model.config), logits_to_keep=last).logits[0])
+            columns = np.arange(self.capacity) - self.used
+            places += [offset + own.take(columns + len(own), mode="clip") for own in part.prefix_places]
+            offset += part.prefix_tokens
+        rows = [distinct[tuple(prompt)] for prompt in prompts]
+        index = torch.from_numpy(np.stack(places))
+        for layer in list(parts[0].states):
+            states = torch.cat([part.states.pop(layer) for part in parts], dim=2)
+            self.cache[layer] = states[:, :, index.to(states.device)].transpose(1, 2)[:, rows].contiguous()
+        return torch.cat(logits)[rows]
+
+    def step(self, tokens: torch.Tensor) -> None:
+        """Feed one token to each row, and leave the next token's logits in `logits`."""
+        if self.used == self.capacity:
+            extra = min(self.limit - self.capacity, _round_up(max(CACHE_BLOCK, self.capacity // 4)))
+            for layer, states in self.cache.items():
+                self.cache[layer] = pad(states, (0, 0, 0, extra))
+            self.capacity += extra
+            self._graph = None
+        self.used += 1
+        if not (self.graphs and self._warm):
+            self.logits, self._warm = self._forward(tokens), True
+        else:
+            if self._graph is None:
+                self._graph = self._capture(tokens.clone())
+            graph, fed, self.logits = self._graph
+            fed.copy_(tokens)
+            graph.replay()
+        self.column += 1
+
+    def keep(self, alive: Sequence[bool]) -> list[int] | None:
+        """Drop finished rows, where that pays, by moving the last rows into their places. Returns the rows kept."""
+        count = sum(alive)
+        if count == len(alive) or (self.graphs and 2 * count > len(alive)):
+            return None
+        holes = [row for row in range(count) if not alive[row]]
+        movers = [row for row in range(count, len(alive)) if alive[row]]
+        order = list(range(count))
+        for hole, mover in zip(holes, movers, strict=True):
+            order[hole] = mover
+        into, source = (torch.tensor(rows, dtype=torch.long, device=self.first.device) for rows in (holes, movers))
+        for layer, states in self.cache.items():
+            if holes:
+                states[:, into, :, : self.used] = states[:, source, :, : self.used]
+            self.cache[layer] = states[:, :count]
+        self.first, self._graph = self.first[order], None
+        return order
+
+    def _forward(self, tokens: torch.Tensor) -> torch.Tensor:
+        self._masks = {}
+        inputs = model_inputs(self.model.config, self, tokens[:, None], (self.column - self.first)[:, None])
+        return self.model(**inputs).logits[:, 0]
+
+    def _capture(self, fed: torch.Tensor) -> tuple[torch.cuda.CUDAGraph, torch.Tensor, torch.Tensor]:
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph, capture_error_mode="thread_local"):
+            logits = self._forward(fed)
+        return graph, fed, logits
+
+    def attend(
+        self, layer: int, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scale: float, window: int | None
+    ) -> torch.Tensor:
+        states = self.cache[layer]
+        states.index_copy_(3, self.column, torch.stack([key, value]))
+        width = self.capacity if self.graphs else self.used
+        if window not in self._masks:
+            columns = torch.arange(width, device=query.device)
+            first = self.first.clamp(min=self.column - window + 1) if window else self.first
+            hidden = (columns < first[:, None]) | (columns > self.column)
+            self._masks[window] = query.new_zeros(hidden.shape).masked_fill(hidden, -torch.inf)[:, None, None]
+        keys, values = states[:, :, :, :width]
+        grouped = query.reshape(len(query), keys.shape[1], -1, keys.shape[3])  # heads that share keys, as queries
+        output = scaled_dot_product_attention(grouped, keys, values, self._masks[window], scale=scale)
+        return output.reshape(len(query), 1, -1, keys.shape[3])
+
+
+def _round_up(columns: int) -> int:
+    """GPU attention kernels want aligned masks."""
+    return -(-columns // 16) * 16

@@ -1,0 +1,158 @@
+"""Sampling completions from the same distribution as `model.generate`, without its repeated and finished work."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+import transformers
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from transformers import GenerationConfig
+
+from rltasks.engine.attention import why_not_shared
+from rltasks.engine.cpu import prepacked_linears, replaced_forwards
+from rltasks.engine.decoding import Decoder
+
+_DEFAULTS = {
+    "do_sample": False,
+    "temperature": 1.0,
+    "top_k": 50,
+    "top_p": 1.0,
+    "min_p": None,
+    "repetition_penalty": 1.0,
+    "min_new_tokens": 0,
+    "suppress_tokens": None,
+    "eos_token_id": [],
+    "max_new_tokens": 20,
+}
+_WITHOUT_EFFECT = {
+    *("bos_token_id", "pad_token_id", "max_length", "use_cache", "cache_implementation", "disable_compile"),
+    *("transformers_version", "_from_model_config", "output_attentions", "output_hidden_states"),
+}
+# cuDNN builds a plan for each new shape, and decoding brings a new one at every step.
+_BACK_ENDS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+
+
+def why_plain_generate(model: Any, config: GenerationConfig) -> str | None:
+    """What makes `sample` fall back to `model.generate`, or None."""
+    if others := sorted(_settings(model, config).keys() - _DEFAULTS.keys() - _WITHOUT_EFFECT):
+        return f"the generation setting `{others[0]}` needs transformers' own loop"
+    if len({parameter.device for parameter in model.parameters()}) > 1:
+        return "the model is split across devices"
+    return why_not_shared(model)
+
+
+def sample(
+    model: Any, prompts: Sequence[Sequence[int]], config: GenerationConfig, max_rows: int | None = None
+) -> list[list[int]]:
+    """A completion for each prompt, ending in its EOS unless it was cut short. `max_rows` bounds the batch."""
+    if not prompts:
+        return []
+    settings = _settings(model, config)
+    stops = settings["eos_token_id"]
+    stops = {stops} if isinstance(stops, int) else set(stops)
+    size = max_rows or len(prompts)
+    batches = [prompts[start : start + size] for start in range(0, len(prompts), size)]
+    with torch.no_grad():
+        if why_plain_generate(model, config):
+            return [row for batch in batches for row in _generate(model, batch, config, stops)]
+        with _evaluating(model), sdpa_kernel(_BACK_ENDS), replaced_forwards(prepacked_linears(model, len(batches[0]))):
+            return [row for batch in batches for row in _decode(model, batch, settings, stops)]
+
+
+def _settings(model: Any, config: GenerationConfig) -> dict[str, Any]:
+    """As in `generate`, what `config` leaves unset comes from the model's own config."""
+    given = (*model.generation_config.to_dict().items(), *config.to_dict().items())
+    return {**_DEFAULTS, **{name: value for name, value in given if value is not None}}
+
+
+@contextmanager
+def _evaluating(model: Any) -> Iterator[None]:
+    """Turn dropout and checkpointing off."""
+    training = [module for module in model.modules() if module.training]
+    model.eval()
+    try:
+        yield
+    finally:
+        for module in training:
+            module.training = True
+
+
+def _decode(model: Any, prompts: Sequence[Sequence[int]], settings: dict[str, Any], stops: set[int]) -> list[list[int]]:
+    limit = settings["max_new_tokens"]
+    decoder = Decoder(model, prompts, limit, graphs=limit > 8 and _can_capture(model))
+    processors = _processors(settings, stops, decoder.used, model.device)
+    # What the processors look back on. A row is padded with its own first token, which changes no penalty.
+    history = torch.tensor([[prompt[0]] * (decoder.used - len(prompt)) + list(prompt) for prompt in prompts])
+    history = history.to(decoder.logits.device)
+    completions: list[list[int]] = [[] for _ in prompts]
+    rows, alive = list(range(len(prompts))), [True] * len(prompts)
+    for remaining in reversed(range(limit)):
+        scores = decoder.logits.float()
+        for processor in processors:
+            scores = processor(history, scores)
+        tokens = _draw(scores) if settings["do_sample"] else scores.argmax(-1)
+        for place, token in enumerate(tokens.tolist()):
+            if alive[place]:
+                completions[rows[place]].append(token)
+                alive[place] = token not in stops
+        if not remaining or not any(alive):
+            break
+        history = torch.cat([history, tokens[:, None]], dim=1)
+        if order := decoder.keep(alive):
+            rows, alive, tokens, history = (
+                [rows[at] for at in order],
+                [True] * len(order),
+                tokens[order],
+                history[order],
+            )
+        decoder.step(tokens)
+    return completions
+
+
+def _can_capture(model: Any) -> bool:
+    """A graph needs kernels that don't depend on the data, which rules out routed experts and quantised weights."""
+    dense = not hasattr(model.config, "num_experts_per_tok") and not getattr(model, "is_quantized", False)
+    return model.device.type == "cuda" and dense
+
+
+def _processors(settings: dict[str, Any], stops: set[int], prompt_width: int, device: torch.device) -> list[Any]:
+    """In the order in which `generate` applies them."""
+    processors = []
+    if settings["repetition_penalty"] != 1:
+        processors.append(transformers.RepetitionPenaltyLogitsProcessor(float(settings["repetition_penalty"])))
+    if least := settings["min_new_tokens"]:
+        processors.append(transformers.MinNewTokensLengthLogitsProcessor(prompt_width, least, list(stops), device))
+    if settings["suppress_tokens"]:
+        processors.append(transformers.SuppressTokensLogitsProcessor(settings["suppress_tokens"], device))
+    if settings["do_sample"]:
+        if settings["temperature"] != 1:
+            processors.append(transformers.TemperatureLogitsWarper(float(settings["temperature"])))
+        if settings["top_k"]:
+            processors.append(transformers.TopKLogitsWarper(settings["top_k"]))
+        if settings["top_p"] < 1:
+            processors.append(transformers.TopPLogitsWarper(settings["top_p"]))
+        if settings["min_p"]:
+            processors.append(transformers.MinPLogitsWarper(settings["min_p"]))
+    return processors
+
+
+def _draw(scores: torch.Tensor) -> torch.Tensor:
+    probabilities = scores.softmax(-1)
+    if scores.device.type != "cpu":
+        return torch.multinomial(probabilities, 1)[:, 0]
+    # On a CPU, `multinomial` draws a random number for every token of the vocabulary. One for each row is enough.
+    cumulative = probabilities.cumsum(-1)
+    if cumulative[:, -1].isnan().any():
+        raise FloatingPointError("The model's logits hold NaN or infinity: training has diverged.")
+    return torch.searchsorted(cumulative, (1 - torch.rand(len(scores), 1)) * cumulative[:, -1:])[:, 0]
+
+
+def _generate(
+    model: Any, prompts: Sequence[Sequence[int]], config: GenerationConfig, stops: set[int]
+) -> list[list[int]]:
+    width, filler = max(map(len, prompts)), config.pad_token_id or 0
+    tokens = torch.tensor([[filler] * (width - len(prompt)) + list(prompt) for prompt in prompts], device=model.device)
+    mask = torch.tensor([[0] * (width - len(prompt)) + [1] * len(prompt) for prompt in prompts], device=model.device)
+    rows = model.generate(input_ids=tokens, attention_mask=mask, generation_config=config)[:, width:].tolist()
+    return [row[: next((at + 1 for at, token in enumerate(row) if token in stops), None)] for row in rows]

@@ -1,0 +1,140 @@
+"""Regrouping an optimizer step's micro-batches into fewer, fuller passes with the same total gradient.
+
+TRL's loss is a sum over rows, each weighted by a normaliser of its micro-batch. So a row can move to any pass on any
+rank, or be left out if its advantage is zero, as long as the pass's loss is scaled back to the original normaliser.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from trl.trainer.utils import pad
+
+Batch = dict[str, Any]
+
+ROW_MEAN_LOSSES = ("grpo", "sapo", "dr_grpo", "luspo")  # divided by the micro-batch's rows
+TOKEN_MEAN_LOSSES = ("bnpo",)  # divided by the micro-batch's tokens
+GLOBAL_LOSSES = ("dapo", "cispo", "vespo")  # divided by the generation batch's tokens
+
+# A row whose prompt is shared still holds its own copy of the prompt's keys and values, which take at most this share
+# of the memory of a token's activations.
+SHARED_PROMPT_COST = 1 / 8
+
+_COMPLETION_PADDING = {
+    "completion_ids": 0,
+    "completion_mask": 0,
+    "tool_mask": 0,
+    "old_per_token_logps": 0,
+    "ref_per_token_logps": 0,
+    "sampling_per_token_logps": 0,
+    "sampling_mask": -1,
+}
+_KNOWN_KEYS = {*_COMPLETION_PADDING, "prompt_ids", "prompt_mask", "advantages", "num_items_in_batch"}
+
+
+class Pass(NamedTuple):
+    inputs: Batch
+    scale: float  # on its loss
+
+
+class _Row(NamedTuple):
+    batch: Batch
+    index: int
+    prompt: tuple[int, ...]
+    length: int
+    trained: bool
+
+
+def can_regroup(batch: Batch) -> bool:
+    return batch.keys() <= _KNOWN_KEYS and batch["advantages"].dim() == 1
+
+
+def plan(
+    ranks: Sequence[Sequence[Batch]], rank: int, loss_type: str, *, shared: bool, skip: bool, fill: bool
+) -> list[Pass] | None:
+    """This rank's passes, given every rank's micro-batches on the CPU; None if no regrouping fits their memory.
+
+    Every rank gets the same number of passes, none of them empty, so collectives stay in step. `shared`: a pass
+    computes each prompt once. `skip`: rows with zero advantage have no gradient. `fill`: keep the number of passes.
+    """
+    batches = [batch for own in ranks for batch in own]
+    size = len(batches[0]["advantages"])
+    rows = [row for batch in batches for row in _rows(batch, skip)]
+    if shared:
+        budget = max(batch["prompt_ids"].numel() + batch["completion_ids"].numel() for batch in batches)
+        groups = defaultdict(list)
+        for row in rows:
+            groups[row.prompt].append(row)
+        rows = [row for group in groups.values() for row in group]
+    else:
+        budget = size
+        rows.sort(key=lambda row: row.length)
+    cost = _packed_cost if shared else lambda row, previous: 1
+    trained = [row for row in rows if row.trained]
+    passes = len(ranks[0]) if fill else max(1, -(-len(_split(trained, cost, budget)) // len(ranks)))
+    bins = _balance(trained, cost, budget, passes * len(ranks))
+    if passes > len(ranks[0]) or bins is None:
+        return None
+    spare = sorted((row for row in rows if not row.trained), key=lambda row: (not row.length, cost(row, None)))
+    bins += [[row] for row in spare[: passes * len(ranks) - len(bins)]]
+    return [_collate(own, loss_type, size, shared) for own in bins[rank :: len(ranks)]]
+
+
+def _rows(batch: Batch, skip: bool) -> list[_Row]:
+    ids, masks = batch["prompt_ids"].numpy(), batch["prompt_mask"].bool().numpy()
+    lengths, advantages = batch["completion_mask"].sum(1).tolist(), batch["advantages"].tolist()
+    return [
+        _Row(batch, at, tuple(ids[at][masks[at]].tolist()), length, not skip or bool(length and advantages[at]))
+        for at, length in enumerate(lengths)
+    ]
+
+
+def _packed_cost(row: _Row, previous: _Row | None) -> float:
+    return row.length + len(row.prompt) * (SHARED_PROMPT_COST if previous and previous.prompt == row.prompt else 1)
+
+
+def _split(rows: Sequence[_Row], cost: Callable[..., float], capacity: float) -> list[list[_Row]]:
+    bins: list[list[_Row]] = []
+    load = 0.0
+    for row in rows:
+        if not bins or (load := load + cost(row, bins[-1][-1])) > capacity:
+            bins.append([])
+            load = cost(row, None)
+        bins[-1].append(row)
+    return bins
+
+
+def _balance(rows: Sequence[_Row], cost: Callable[..., float], budget: int, count: int) -> list[list[_Row]] | None:
+    """`count` runs of rows (fewer if rows are fewer), the costliest as cheap as can be."""
+    if len(bins := _split(rows, cost, budget)) > count:
+        return None
+    low, high = 0, budget
+    while count > 1 and high - low > max(1, budget // 100):
+        middle = (low + high) // 2
+        if len(trial := _split(rows, cost, middle)) <= count:
+            bins, high = trial, middle
+        else:
+            low = middle
+    while len(bins) < min(count, len(rows)):
+        at = max(range(len(bins)), key=lambda at: len(bins[at]))
+        bins[at : at + 1] = [bins[at][: len(bins[at]) // 2], bins[at][len(bins[at]) // 2 :]]
+    return bins
+
+
+def _collate(rows: Sequence[_Row], loss_type: str, size: int, shared: bool) -> Pass:
+    inputs = {key: value for key, value in rows[0].batch.items() if not value.dim()}
+    for key in ("prompt_ids", "prompt_mask"):  # at their width, on which a model with absolute positions depends
+        inputs[key] = pad([row.batch[key][row.index] for row in rows], padding_side="left")
+    width = max(1, *(row.length if shared else row.batch["completion_ids"].shape[1] for row in rows))
+    for key in _COMPLETION_PADDING.keys() & rows[0].batch.keys():
+        inputs[key] = pad([row.batch[key][row.index, :width] for row in rows], _COMPLETION_PADDING[key])
+    inputs["advantages"] = torch.stack([row.batch["advantages"][row.index] for row in rows])
+    if loss_type in TOKEN_MEAN_LOSSES:  # each row's normaliser differs, and the loss is linear in its advantage
+        inputs["advantages"] = inputs["advantages"] / torch.tensor([_tokens(row.batch) for row in rows])
+        return Pass(inputs, _tokens(inputs))
+    return Pass(inputs, len(rows) / size if loss_type in ROW_MEAN_LOSSES else 1.0)
+
+
+def _tokens(batch: Batch) -> int:
+    return max(1, int((batch["completion_mask"] * batch.get("tool_mask", 1)).sum()))

@@ -1,0 +1,1 @@
+from rltasks.training.lean import LeanTrainer as GRPOTrainer  # noqa: F401

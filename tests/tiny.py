@@ -1,0 +1,133 @@
+"""Tiny models of real architectures, and trainers that replay fixed rollouts."""
+
+import random
+
+import torch
+import transformers
+import trl
+from datasets import Dataset
+from tokenizers import Tokenizer, models, pre_tokenizers
+
+SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+CHECKPOINTING = next(
+    f"{n}_checkpointing" for n in ("activation", "gradient") if hasattr(trl.GRPOConfig, f"{n}_checkpointing")
+)
+VOCABULARY, PAD, EOS = 64, 0, 1
+SIZES = {
+    "hidden_size": 32,
+    "intermediate_size": 48,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "head_dim": 8,
+    "vocab_size": VOCABULARY,
+    "pad_token_id": PAD,
+    "bos_token_id": None,
+    "eos_token_id": EOS,
+    "initializer_range": 0.2,
+}
+_MIXED = {"sliding_window": 5, "layer_types": ["sliding_attention", "full_attention"]}
+_EXPERTS = {"num_experts_per_tok": 2, "moe_intermediate_size": 16}
+EXTRAS = {
+    **dict.fromkeys(["gemma3_text", "cohere2", "olmo3", "ministral", "gemma2"], _MIXED),
+    **dict.fromkeys(["qwen2", "qwen3", "smollm3"], {**_MIXED, "use_sliding_window": True}),
+    **dict.fromkeys(["mistral", "phi3", "starcoder2"], {"sliding_window": 5}),
+    "mixtral": {**_EXPERTS, "num_local_experts": 4, "sliding_window": 5},
+    "qwen3_moe": {**_EXPERTS, "num_experts": 4, "sliding_window": 5, "use_sliding_window": True},
+    "granite": {"logits_scaling": 2.0},
+    "lfm2": {"layer_types": ["conv", "full_attention"]},
+}
+
+
+def tiny_model(kind="llama", **overrides):
+    torch.manual_seed(0)
+    config = transformers.AutoConfig.for_model(kind, **{**SIZES, **EXTRAS.get(kind, {}), **overrides})
+    return transformers.AutoModelForCausalLM.from_config(config).eval()
+
+
+def tiny_tokenizer():
+    tokenizer = Tokenizer(models.WordLevel({f"t{token}": token for token in range(VOCABULARY)}, unk_token="t2"))
+    tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    return transformers.PreTrainedTokenizerFast(
+        tokenizer_object=tokenizer, pad_token=f"t{PAD}", eos_token=f"t{EOS}", padding_side="left"
+    )
+
+
+def save_tiny_model(folder):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(SMOL)
+    tokens = {"vocab_size": len(tokenizer), "pad_token_id": tokenizer.pad_token_id, "eos_token_id": 2}
+    tiny_model(**tokens, hidden_size=16, tie_word_embeddings=True, max_position_embeddings=8192).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return folder
+
+
+def config(output_dir, **overrides):
+    settings = {
+        "per_device_train_batch_size": 4,
+        "gradient_accumulation_steps": 4,
+        "num_generations": 4,
+        "max_completion_length": 12,
+        "max_steps": 2,
+        "bf16": False,
+        "use_cpu": True,
+        CHECKPOINTING: False,
+        "report_to": "none",
+        "save_strategy": "no",
+        "logging_steps": 1,
+        "disable_tqdm": True,
+    }
+    return trl.GRPOConfig(str(output_dir), **{**settings, **overrides})
+
+
+class Gradients(transformers.TrainerCallback):
+    def __init__(self):
+        self.steps = []
+
+    def on_pre_optimizer_step(self, args, state, control, model, **kwargs):
+        parts = [parameter.grad for parameter in model.parameters() if parameter.requires_grad]
+        whole = [part.full_tensor() if hasattr(part, "full_tensor") else part for part in parts]
+        self.steps.append(torch.cat([part.flatten() for part in whole]).cpu())
+
+
+def fixed_rollouts(prompts, trainer, env_mask=False):
+    rng = random.Random(f"{trainer.state.global_step} {trainer.accelerator.process_index}")
+    bodies = [[rng.randrange(2, VOCABULARY) for _ in range(rng.randrange(12))] for _ in prompts]
+    completions = [[*body, EOS if rng.random() < 0.8 else 9] for body in bodies]
+    rollouts = {"prompt_ids": trainer.processing_class(prompts)["input_ids"], "completion_ids": completions}
+    rollouts["logprobs"] = [[-4 + rng.random() for _ in row] for row in completions]
+    if env_mask:
+        rollouts["env_mask"] = [[int(at % 4 != 2) for at in range(len(row))] for row in completions]
+    return rollouts
+
+
+def replay(trainer_class, folder, model, signal=lambda row: row % 2, env_mask=False, extra=(), prepare=None, **options):
+    """Train on fixed rollouts in which only some groups have signal. Returns the trainer and each step's gradient."""
+    rng = random.Random(0)
+    prompts = [" ".join(f"t{rng.randrange(2, VOCABULARY)}" for _ in range(rng.randrange(1, 14))) for _ in range(26)]
+    dataset = Dataset.from_dict({"prompt": prompts, "live": [bool(signal(row)) for row in range(len(prompts))]})
+
+    def reward(completion_ids, live, **_):
+        return [float(sum(row) % 5) if alive else 1.0 for row, alive in zip(completion_ids, live, strict=True)]
+
+    gradients = Gradients()
+    settings = {"optim": "sgd", "learning_rate": 0.05, "max_grad_norm": 0, "shuffle_dataset": False, **options}
+    trainer = trainer_class(
+        model,
+        reward_funcs=reward,
+        args=config(folder, **settings),
+        train_dataset=dataset,
+        processing_class=tiny_tokenizer(),
+        rollout_func=lambda prompts, trainer: fixed_rollouts(prompts, trainer, env_mask),
+        callbacks=[gradients],
+        **dict(extra),
+    )
+    if prepare:
+        prepare(trainer)
+    trainer.train()
+    return trainer, gradients.steps
+
+
+def assert_same_gradients(ours, theirs):
+    assert len(ours) == len(theirs) > 0
+    for mine, reference in zip(ours, theirs, strict=True):
+        assert (mine - reference).norm() <= 1e-4 * reference.norm()
