@@ -1,70 +1,153 @@
-"""reasoning-gym's tasks. Only worker processes import reasoning_gym, which is slow and changes global state."""
+"""reasoning-gym's tasks. Only worker processes import reasoning_gym, which is slow and changes global state.
 
+Upstream makes the items. Each task has a `Rule`, in the module of its theme, that repairs them and scores answers.
+"""
+
+import json
 import random
 from collections.abc import Mapping
+from contextlib import suppress
+from importlib import import_module
 from typing import Any
 
 from rltasks import workers
 from rltasks.errors import ConfigError, TaskError, check_names
-from rltasks.scoring.compare import same_answer
+from rltasks.scoring.expressions import Unreadable
+from rltasks.sources.gym import algebra, arithmetic, codeio, grids, logic, moves, propositions, texts
 from rltasks.sources.gym.configs import Config, build, refuse_reserved, to_json
 from rltasks.sources.gym.levels import ladder_of
+from rltasks.sources.gym.rule import Broken, Item, require
+from rltasks.sources.gym.upstream import dataset_of, item_of
 from rltasks.task import Problem, Task
 
-NAMES = "ab acre advanced_geometry aiw arc_1d arc_agi base_conversion basic_arithmetic bf binary_alternation binary_matrix bitwise_arithmetic boxnet caesar_cipher calendar_arithmetic chain_sum circuit_logic codeio coin_flip color_cube_rotation complex_arithmetic count_bits count_primes countdown course_schedule cryptarithm decimal_arithmetic decimal_chain_sum dice emoji_mystery family_relationships figlet_font fraction_simplification futoshiki game_of_life game_of_life_halting gcd graph_color group_anagrams gsm_symbolic intermediate_integration isomorphic_strings jugs kakurasu knight_swap knights_knaves largest_island lcm leg_counting letter_counting letter_jumble list_functions mahjong_puzzle manipulate_matrix maze mini_sudoku modulo_grid n_queens needle_haystack number_filtering number_format number_sequence number_sorting palindrome_generation palindrome_partitioning path_star polynomial_equations polynomial_multiplication pool_matrix power_function prime_factorization products propositional_logic puzzle24 quantum_lock ransom_note rearc rectangle_count rotate_matrix rotten_oranges rubiks_cube rush_hour self_reference sentence_reordering shortest_path simple_equations simple_geometry simple_integration sokoban spell_backward spiral_matrix string_insertion string_manipulation string_splitting string_synthesis sudoku survo syllogism time_intervals tower_of_hanoi tsumego word_ladder word_sequence_reversal word_sorting zebra_puzzles".split()
+RULES = {
+    name: rule
+    for theme in (algebra, arithmetic, codeio, grids, logic, moves, propositions, texts)
+    for name, rule in theme.RULES.items()
+}
+
+UPSTREAM_SIZE = 500  # upstream's default. Only acre's items depend on the size,
+ACRE_SIZE = 5  # and this is the least that has all three of its regimes.
+TRIALS = 64  # items that may fail before a user's config is taken for the cause
+CHECK_TIMEOUT = 60.0
 
 
 class GymTask(Task):
     scratch = True
+    generate_timeout = 30.0  # a last resort: searches are bounded by counts
 
     def __init__(self, name: str, configs: list[Config]) -> None:
         self.name, self.configs, self.levels = name, configs, len(configs)
 
     def prepare(self) -> None:
-        import reasoning_gym  # noqa: F401
-        self._datasets = {}
+        self._datasets = [dataset_of(self.name, json.dumps(config)) for config in self.configs]
+        if RULES[self.name].slow:
+            import_module("reasoning_gym")
+
+    def scorer(self) -> "GymTask":
+        return GymTask(self.name, [])
 
     def generate(self, rng: random.Random, level: int) -> Problem | None:
-        return self.entry(self.configs[level], rng.getrandbits(31), 0)[0]
+        with suppress(Broken):
+            return self._draw(self._datasets[level], rng)
+        return None
 
-    def entry(self, config, seed, index):
-        from reasoning_gym.factory import DATASETS
+    def entry(self, config: Mapping[str, Any], seed: int, index: int) -> tuple[Problem | None, dict[str, Any]]:
+        """Upstream's `create_dataset(name, seed=seed, **config)[index]`: a problem unless it is broken, and metadata.
 
-        if (key := repr(config)) not in self._datasets:
-            self._datasets[key] = DATASETS[self.name][0](build(self.name, to_json(config)))
-        dataset = self._datasets[key]
-        dataset.seed = seed
-        item = dataset[index]
-        return Problem(item["question"], item["answer"]), to_json(item["metadata"])
+        Run it in a worker. As upstream's does, this config may hold a `size`.
+        """
+        options = to_json(config)
+        size = options.pop("size", UPSTREAM_SIZE)
+        dataset = dataset_of(self.name, json.dumps(options))
+        metadata = {}
+        with suppress(Broken):
+            item = item_of(self.name, dataset, seed, index, size)
+            metadata = to_json(item.metadata)
+            return self._problem(item), metadata
+        return None, metadata
 
-    def score(self, answer, problem):
-        return float(same_answer(answer, problem.answer or ""))
+    def score(self, answer: str, problem: Problem) -> float:
+        try:
+            return float(RULES[self.name].score(answer.strip(), problem))
+        except Unreadable:
+            return 0.0
 
-    quick_score = score
+    def quick_score(self, answer: str, problem: Problem) -> float | None:
+        if answer == problem.answer:
+            return 1.0
+        return None if RULES[self.name].slow else self.score(answer, problem)
+
+    def _draw(self, dataset: Any, rng: random.Random) -> Problem:
+        index = rng.randrange(ACRE_SIZE) if self.name == "acre" else 0
+        problem = self._problem(item_of(self.name, dataset, rng.getrandbits(32), index, ACRE_SIZE))
+        require(problem.answer != "", "the right answer is empty, so saying nothing would pay")
+        if note := RULES[self.name].note:
+            problem.question = f"{problem.question.rstrip()}\n\n{note}"
+        return problem
+
+    def _problem(self, item: Item) -> Problem:
+        rule = RULES[self.name]
+        if rule.repair:
+            rule.repair(item)
+        data = item.data | {key: item.metadata[key] for key in rule.keep}
+        answer = None if item.answer is None else str(item.answer).strip()
+        problem = Problem(item.question, answer, to_json(data) if data else {}, task=self.name, source=self.name)
+        require(answer is None or self.score(answer, problem) == 1, "the reference is wrong")
+        return problem
 
 
 def names() -> list[str]:
-    return list(NAMES)
+    return sorted(RULES)
 
 
 def load(name: str, ladder: bool, *, config: Mapping[str, Any] | None = None) -> GymTask:
-    task = load_scorer(name)
+    """The task with upstream's defaults under `config`, or with `ladder`, its curriculum's levels under `config`."""
+    scorer = load_scorer(name)
     if not ladder and not config:
-        return task
+        return GymTask(name, [{}])
     refuse_reserved(name, config or {})
-    (configs,) = workers.run([workers.Job(workers.Handle(task), _plan, (ladder, to_json(config or {})), 60)])
-    if isinstance(configs, workers.Failure):
-        raise ConfigError(configs.reason) if configs.fatal else TaskError(f"Could not load {name}: {configs.reason}")
-    return GymTask(name, configs)
+    job = workers.Job(workers.Handle(scorer), _plan, (ladder, to_json(config or {})), CHECK_TIMEOUT)
+    (configs,) = workers.run([job])
+    if not isinstance(configs, workers.Failure):
+        return GymTask(name, configs)
+    if configs.runaway and config:
+        raise ConfigError(f"{name} can't make a problem with the config {dict(config)}: {configs.reason}.")
+    raise ConfigError(configs.reason) if configs.fatal else TaskError(f"Could not load {name}: {configs.reason}")
 
 
 def load_scorer(name: str) -> GymTask:
     check_names("task", [name], names())
-    return GymTask(name, [{}])
+    return GymTask(name, [])
 
 
 def _plan(task: GymTask, ladder: bool, config: Config) -> list[Config]:
-    if ladder:
-        return ladder_of(task.name, config)
+    """The config of each level. Upstream validates little, so a user's config must also prove that it gives items."""
+    levels, errors = [], []
+    for level in ladder_of(task.name, config) if ladder else [config]:
+        try:
+            if config:
+                _try_out(task, level)
+            levels.append(level)
+        except ConfigError as error:
+            errors.append(error)
+    if not levels:
+        raise errors[0]
+    return levels
+
+
+def _try_out(task: GymTask, config: Config) -> None:
     build(task.name, config)
-    return [config]
+    workers.heartbeat()
+    try:
+        dataset = dataset_of(task.name, json.dumps(config))
+    except (AssertionError, LookupError, OSError, TypeError, ValueError) as error:
+        raise ConfigError(f"Invalid config for {task.name}: {error!r} (given {config}).") from None
+    rng = random.Random(0)
+    for _ in range(TRIALS):
+        try:
+            task._draw(dataset, rng)
+            return
+        except Broken as error:
+            fault = error
+    raise ConfigError(f"{task.name} gives no usable problem with the config {config}: {fault}.")

@@ -12,7 +12,10 @@ def _at_most(**limits: int) -> Callable[[Config], Config]:
 
 # Changes to each of a task's levels.
 REPAIRS: dict[str, Callable[[Config], Config]] = {
-    "caesar_cipher": lambda level: {"min_rotation": min(level["min_rotation"], 15), "max_rotation": min(level["max_rotation"], 25)},
+    "caesar_cipher": lambda level: {
+        "min_rotation": min(level["min_rotation"], 15),
+        "max_rotation": min(level["max_rotation"], 25),
+    },
     "knight_swap": lambda level: {"min_nodes": max(level["min_nodes"], 6)},
     "modulo_grid": lambda level: {"max_target": max(level["max_target"], 1)},
     "rubiks_cube": _at_most(cube_size=6),

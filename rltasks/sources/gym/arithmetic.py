@@ -1,0 +1,251 @@
+"""Tasks whose answer is a number, a fraction or a length of time."""
+
+import calendar
+import math
+import re
+from datetime import datetime
+from decimal import ROUND_HALF_UP, Context, Decimal
+from fractions import Fraction
+
+from rltasks.scoring.expressions import Unreadable, exact_value, parse_expression
+from rltasks.sources.gym.parsing import fraction, number, steps, unbracket, whole
+from rltasks.sources.gym.rule import Broken, Item, Rule, graded, reference, require
+from rltasks.sources.gym.texts import same_word
+from rltasks.task import Problem
+
+_DEGREES = re.compile(r"(?:°|\^\\circ|\^\{\\circ\}|degrees)$")
+_SLACK = Fraction(1, 10**9)  # for the error of a reference computed in floating point
+
+
+def same_number(answer: str, problem: Problem) -> float:
+    return answer == problem.answer or number(answer) == number(reference(problem))
+
+
+def rounds(given: Fraction | int, exact: Fraction | float, places: int) -> bool:
+    """Whether `given` is right to this many decimal places. It may have more, and a tie may go either way."""
+    return abs(given - Fraction(exact)) <= Fraction(1, 2 * 10**places) + _SLACK
+
+
+def _significant(value: Fraction, digits: int) -> Decimal:
+    return Context(digits, ROUND_HALF_UP).divide(Decimal(value.numerator), Decimal(value.denominator))
+
+
+def _exact(expression: str) -> Fraction:
+    try:
+        return exact_value(parse_expression(expression))
+    except Unreadable:
+        raise Broken("the expression has no value") from None
+
+
+def _repair_basic(item: Item) -> None:
+    """Upstream floors divisions and, without parentheses, ignores precedence."""
+    value = _exact(item.metadata["expression"])
+    require(value.denominator == 1, "the result is not a whole number")
+    item.answer = str(value)
+
+
+def _repair_decimal(item: Item) -> None:
+    """Upstream rounds after every operation, and half to even. Its result stays right, as one reading."""
+    value = _exact(item.question.splitlines()[-1].removesuffix(" = ?"))
+    item.data = {"digits": item.dataset.config.precision, "stepwise": item.answer}
+    item.answer = f"{_significant(value, item.data['digits']):f}"
+
+
+def _decimal(answer: str, problem: Problem) -> float:
+    value = number(answer)
+    rounded = _significant(value, problem.data["digits"])
+    return rounded == Decimal(reference(problem)) or value == Fraction(problem.data["stepwise"])
+
+
+def _repair_power(item: Item) -> None:
+    require(item.metadata["base"] >= 0 or item.metadata["exponent"] % 2, "the sign of -a^2 is ambiguous")
+    item.answer = f"{_significant(Fraction(item.answer), 3):.2e}"
+
+
+def _power(answer: str, problem: Problem) -> float:
+    return _significant(number(answer), 3) == Decimal(reference(problem))
+
+
+def _repair_format(item: Item) -> None:
+    candidates = item.metadata["candidates"]
+    require(max(candidates) - min(candidates) > 1e-4, "the candidates are all equal")
+
+
+def _candidate(answer: str, problem: Problem) -> float:
+    """Candidates are a thousandth or more apart, and are printed with rounding noise."""
+    wanted = number(reference(problem))
+    return abs(number(answer) - wanted) <= max(Fraction(1, 10**5), abs(wanted) / 10**15)
+
+
+def _repair_fraction(item: Item) -> None:
+    top, bottom = item.metadata["simplified_numerator"], item.metadata["simplified_denominator"]
+    require(math.gcd(top, bottom) == 1, "the reference is not in lowest terms")
+    item.answer = item.answer.strip("$")
+
+
+def _lowest_terms(answer: str, problem: Problem) -> float:
+    return fraction(answer) == fraction(reference(problem))
+
+
+def _probability(answer: str, problem: Problem) -> float:
+    """Exact, or rounded to at least four places and three significant digits. Rounding never gives certainty."""
+    exact = Fraction(problem.data["rational"]["numerator"], problem.data["rational"]["denominator"])
+    top, bottom = fraction(bare := answer.removesuffix("%").removesuffix("\\"))
+    given = top / bottom / (1 if bare == answer else 100)
+    if not 0 < given <= 1:
+        return 0.0
+    error = abs(given - exact)
+    places = next((places for places in range(4, 40) if 10**places % given.denominator == 0), 40)
+    rounded = bottom == 1 and given < 1 and error <= Fraction(1, 2 * 10**places) and error <= exact / 200
+    return graded(not error or rounded or answer == problem.answer, max(0, 1 - 5 * error / exact))
+
+
+def _repair_base(item: Item) -> None:
+    require(item.metadata["source_repr"], "the number to convert is missing")
+    item.answer = item.answer or "0"
+
+
+def _digits(answer: str, problem: Problem) -> float:
+    if (base := problem.data["target_base"]) == 10:
+        return same_number(answer, problem)
+    prefix = {2: "0b", 8: "0o", 16: "0x"}.get(base, "")
+    (digits,) = whole(rf"(?:{prefix})?([0-9a-z]+)(?:_{base}|_\{{{base}\}})?", answer)
+    return digits.lower().lstrip("0") == reference(problem).lstrip("0")
+
+
+def _hexadecimal(answer: str, problem: Problem) -> float:
+    sign, digits = whole(r"([-+]?)(?:0x)?([0-9a-f]+)", answer.replace("−", "-"))
+    return int(sign + digits, 16) == int(reference(problem), 16)
+
+
+def _factors(answer: str, problem: Problem) -> float:
+    """Half credit for a factorisation that stops before the primes."""
+    powers = steps(r"(\d{1,99})(?:(?:\^|\*\*)\{?(\d{1,3})\}?)? *+(?:(?:[×x*·]|\\times|\\cdot)(?= *\d)|$)", answer)
+    if len(powers) > len(primes := [int(prime) for prime in reference(problem).split("×")]):
+        return 0.0
+    given = sorted(int(base) for base, power in powers for _ in range(int(power or 1)))
+    proper = 1 < len(given) <= len(primes) and given[0] > 1 and math.prod(given) == math.prod(primes)
+    return graded(given == primes, proper / 2)
+
+
+def _repair_complex(item: Item) -> None:
+    (a, b), (c, d) = (map(int, item.metadata[key]) for key in ("num1", "num2"))
+    x, y = item.metadata["result"]
+    exact = {
+        "+": (a + c, b + d) == (x, y),
+        "-": (a - c, b - d) == (x, y),
+        "*": (a * c - b * d, a * d + b * c) == (x, y),
+        "/": (x * c - y * d, x * d + y * c) == (a, b),
+    }
+    require(exact[item.metadata["operation"]] and "e+" not in item.question, "floating point lost digits")
+
+
+def _complex(answer: str, problem: Problem) -> float:
+    text = re.sub(r" ?([-+]) ?", r"\1", " ".join(unbracket(answer).replace("−", "-").split()))
+    parts: dict[bool, Fraction] = {}
+    for sign, size, unit in steps(r"(^[-+]?|[-+])(?=[\d.ij])([\d.,]*+(?:e[-+]?\d++)?)(?: ?\*? ?([ij]))?", text):
+        if bool(unit) in parts:
+            raise Unreadable
+        parts[bool(unit)] = number(sign + (size or "1"))
+    real, imaginary = problem.data["result"]
+    errors = [min(abs(parts.get(False, 0) - real), 1000), min(abs(parts.get(True, 0) - imaginary), 1000)]
+    return graded(not any(errors), round(math.exp(-math.hypot(*errors)), 3))
+
+
+def _angle(answer: str) -> Fraction:
+    return number(_DEGREES.sub("", answer))
+
+
+def _repair_triangle(item: Item) -> None:
+    """The question asks for three decimal places, and upstream gives angles with two. Both stay right."""
+    if "angle_ABC_degrees" in item.metadata:
+        item.data = {"exact": [item.metadata["angle_ABC_degrees"]], "short": item.answer}
+        item.answer = f"{item.data['exact'][0]:.3f}°"
+    else:
+        item.data = {"exact": item.metadata.get("ortho") or [item.metadata["incircle_radius_approx"]]}
+
+
+def _triangle(answer: str, problem: Problem) -> float:
+    exact = [Fraction(value) for value in problem.data["exact"]]
+    if "short" in problem.data:
+        return rounds(_angle(answer), exact[0], 3) or _angle(answer) == _angle(problem.data["short"])
+    given = unbracket(answer).split(",") if exact[1:] else [answer]
+    return len(given) == len(exact) and all(rounds(number(a), b, 3) for a, b in zip(given, exact, strict=True))
+
+
+def _repair_polygon(item: Item) -> None:
+    require(item.metadata["missing_angle_raw"] < 180, "the polygon is not convex")
+
+
+def _rectangles(answer: str, problem: Problem) -> float:
+    error = abs((given := number(answer)) - int(reference(problem)))
+    return graded(not error, 0.8 * (1 - min(error, 5) / 5) if given > 0 and given.denominator == 1 else 0)
+
+
+def _repair_calendar(item: Item) -> None:
+    facts = item.metadata
+    if facts["task"] == "count_business_days":
+        require(facts["start_date"][:4] == facts["end_date"][:4], "the end date is shown with the wrong year")
+    if facts["task"] == "weekday_of_date_from_first_date":
+        require(facts["delta_days"] < 60 or not calendar.isleap(facts["year"]), "the leap day is not mentioned")
+
+
+def _calendar(answer: str, problem: Problem) -> float:
+    if not reference(problem).isdigit():
+        return same_word(answer, problem)
+    wanted, given = int(reference(problem)), number(answer)
+    near = 0 < given < 2 * wanted and given.denominator == 1
+    return graded(given == wanted, math.exp(-5 * abs(given - wanted) / wanted) if near else 0)
+
+
+def _repair_interval(item: Item) -> None:
+    facts, config = item.metadata, item.dataset.config
+    require("(%A) " not in facts["format"], "the reference ignores the times of day")
+    span = datetime.fromisoformat(facts["end_time"]) - datetime.fromisoformat(facts["start_time"])
+    require(span.days >= 0, "it ends before it starts")
+    if facts["task_type"] == "time_ms":  # upstream truncates a float, and is often a millisecond short
+        item.answer = f"{item.answer[:-3]}{span.microseconds // 1000:03d}"
+    by_clock = facts["task_type"].startswith("time")
+    item.data = {"scale": config.max_time_difference_seconds if by_clock else config.max_date_difference_days * 86400}
+
+
+def _seconds(text: str) -> Fraction:
+    clock = r"(?:(\d{1,9}):([0-5]\d)(?::([0-5]\d(?:\.\d{1,9})?))?)?"
+    parts = whole(rf"(?=\d)(?:(\d{{1,9}}) ?days?,? *)?{clock}", text)
+    return sum((Fraction(part or 0) * unit for part, unit in zip(parts, (86400, 3600, 60, 1), strict=True)), Fraction())
+
+
+def _interval(answer: str, problem: Problem) -> float:
+    if (wanted := reference(problem)).endswith("days"):
+        given = number(answer.lower().removesuffix("days").removesuffix("day")) * 86400
+    else:
+        given = _seconds(answer)
+    error = abs(given - _seconds(wanted))
+    return graded(not error, max(0, 1 - error / max(problem.data["scale"], 1)) if given > 0 else 0)
+
+
+_PLAIN = (
+    "binary_alternation", "chain_sum", "circuit_logic", "count_bits", "count_primes", "decimal_chain_sum", "gcd",
+    "largest_island", "lcm", "leg_counting", "letter_counting", "maze", "number_sequence", "products",
+    "rotten_oranges", "self_reference",
+)  # fmt: skip
+
+RULES = dict.fromkeys(_PLAIN, Rule(same_number)) | {
+    "advanced_geometry": Rule(_triangle, _repair_triangle),
+    "base_conversion": Rule(_digits, _repair_base, keep=("target_base",)),
+    "basic_arithmetic": Rule(same_number, _repair_basic),
+    "bitwise_arithmetic": Rule(_hexadecimal),
+    "calendar_arithmetic": Rule(_calendar, _repair_calendar),
+    "coin_flip": Rule(_probability, keep=("rational",)),
+    "complex_arithmetic": Rule(_complex, _repair_complex, keep=("result",)),
+    "decimal_arithmetic": Rule(_decimal, _repair_decimal),
+    "dice": Rule(_lowest_terms),
+    "fraction_simplification": Rule(_lowest_terms, _repair_fraction),
+    "gsm_symbolic": Rule(lambda answer, problem: same_number(answer.removeprefix("\\").removeprefix("$"), problem)),
+    "number_format": Rule(_candidate, _repair_format),
+    "power_function": Rule(_power, _repair_power),
+    "prime_factorization": Rule(_factors),
+    "rectangle_count": Rule(_rectangles),
+    "simple_geometry": Rule(lambda answer, problem: _angle(answer) == number(reference(problem)), _repair_polygon),
+    "time_intervals": Rule(_interval, _repair_interval),
+}

@@ -1,0 +1,102 @@
+"""Strict readers for the shapes that answers take. Each reads the whole text in linear time, or raises `Unreadable`."""
+
+import json
+import re
+from fractions import Fraction
+from typing import Any
+
+from rltasks.scoring.compare import parse_number
+from rltasks.scoring.expressions import Unreadable
+
+_FRACTION = re.compile(r"\\[dt]?frac ?\{([^{}]*)\} ?\{([^{}]*)\}|([^/]*)/([^/]*)")
+_ROW_END = re.compile(r"\] *+,?|\n")
+_QUOTES = str.maketrans("’′“”", "''\"\"")
+
+
+def number(text: str) -> Fraction:
+    if (value := parse_number(text)) is None:
+        raise Unreadable
+    return value
+
+
+def fraction(text: str) -> tuple[Fraction, Fraction]:
+    """The numerator and denominator as written. A plain number is over 1."""
+    if not (match := _FRACTION.fullmatch(text)):
+        return number(text), Fraction(1)
+    top, bottom = (number(part) for part in match.groups() if part is not None)
+    if not bottom:
+        raise Unreadable
+    return top, bottom
+
+
+def unquote(text: str) -> str:
+    return text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"" else text
+
+
+def unbracket(text: str) -> str:
+    return text[1:-1].strip() if text[:1] + text[-1:] in ("[]", "()", "{}") else text
+
+
+def items(text: str) -> list[str]:
+    """The items of a flat list, apart by commas or spaces, with or without brackets and quotes."""
+    return [unquote(item) for item in unbracket(text).replace(",", " ").split()]
+
+
+def numbers(text: str) -> list[Fraction]:
+    return [number(item) for item in items(text)]
+
+
+def grid(text: str, width: int = 0) -> list[list[str]]:
+    """The cells of a grid, given as lines or as nested lists. A row of `width` characters needs no separators."""
+    rows = [cells for line in _ROW_END.split(text) if (cells := items(line.replace("[", " ")))]
+    return [list(row[0]) if len(row) == 1 and len(row[0]) == width else row for row in rows]
+
+
+def number_grid(text: str, height: int, width: int) -> list[list[Fraction | int]]:
+    rows = grid(text, width)
+    if len(rows) != height or any(len(row) != width for row in rows):
+        raise Unreadable
+    return [[int(cell) if len(cell) == 1 and cell in "0123456789" else number(cell) for cell in row] for row in rows]
+
+
+def json_value(text: str) -> Any:
+    """JSON, or the same with single quotes. A key given twice is a hedge."""
+    try:
+        return json.loads(text if '"' in text else text.replace("'", '"'), object_pairs_hook=_unique)
+    except (ValueError, RecursionError):
+        raise Unreadable from None
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(mapping := dict(pairs)) != len(pairs):
+        raise Unreadable
+    return mapping
+
+
+def list_of(kind: type, value: Any) -> list[Any]:
+    if not isinstance(value, list) or not all(isinstance(item, kind) for item in value):
+        raise Unreadable
+    return value
+
+
+def whole(pattern: str, text: str, flags: int = re.IGNORECASE) -> tuple[str, ...]:
+    """The groups of a pattern that spans the text."""
+    if not (match := re.fullmatch(pattern, text, flags | re.ASCII)):
+        raise Unreadable
+    return match.groups("")
+
+
+def steps(pattern: str, text: str, flags: int = re.IGNORECASE) -> list[tuple[str, ...]]:
+    """The groups of each repeat of a pattern, with nothing but spaces, commas or semicolons between the repeats."""
+    step = re.compile(rf"(?:{pattern})[\s,;]*+", flags | re.ASCII)
+    found, at, text = [], 0, plain_quotes(text)
+    while match := step.match(text, at):
+        found.append(match.groups(""))
+        at = match.end()
+    if not found or at < len(text):
+        raise Unreadable
+    return found
+
+
+def plain_quotes(text: str) -> str:
+    return text if text.isascii() else text.translate(_QUOTES)

@@ -1,0 +1,121 @@
+"""propositional_logic: any conclusion that follows from the premises and is more than a copy of them.
+
+A formula is a variable's name, or a tuple of an operator and its operands. Its truth table is an integer with a bit for
+each assignment.
+"""
+
+import re
+from collections.abc import Collection, Iterator
+from functools import reduce
+from itertools import combinations, product
+from typing import Any
+
+from rltasks.scoring.expressions import MAX_DEPTH, Unreadable
+from rltasks.sources.gym.rule import Broken, Item, Rule, require
+from rltasks.task import Problem
+
+MAX_TOKENS = 4000
+MAX_VARIABLES = 16
+
+_LOOSEST_FIRST = "↔→∨∧"
+_SPELLINGS = {
+    "↔": r"<->|<=>|⇔|\\leftrightarrow|\\iff|\bIFF\b",
+    "→": r"->|=>|⇒|\\rightarrow|\\to|\\implies|\bIMPLIES\b",
+    "∨": r"\||\\lor|\\vee|\bOR\b",
+    "∧": r"&|\\land|\\wedge|\bAND\b",
+    "¬": r"~|\\neg|\\lnot|\bNOT\b",
+}
+_TOKEN = re.compile("|".join(f"({spellings})" for spellings in _SPELLINGS.values()) + r"|\S")
+
+Formula = Any
+
+
+def _parse(text: str) -> Formula:
+    tokens = [list(_SPELLINGS)[m.lastindex - 1] if m.lastindex else m[0] for m in _TOKEN.finditer(text)][::-1]
+
+    def take(token: str) -> bool:
+        return tokens[-1:] == [token] and bool(tokens.pop())
+
+    def formula(loosest: int, depth: int) -> Formula:
+        if depth > MAX_DEPTH or not tokens:
+            raise Unreadable
+        if take("¬"):
+            left: Formula = ("¬", formula(len(_LOOSEST_FIRST), depth + 1))
+        elif take("("):
+            left = formula(0, depth + 1)
+            if not take(")"):
+                raise Unreadable
+        else:
+            left = tokens.pop()
+        while tokens and (rank := _LOOSEST_FIRST.find(tokens[-1])) >= loosest:
+            depth += 1
+            left = (tokens.pop(), left, formula(rank + (rank != 1), depth))  # only → groups to the right
+        return left
+
+    if len(tokens) > MAX_TOKENS:
+        raise Unreadable
+    parsed = formula(0, 0)
+    if tokens:
+        raise Unreadable
+    return parsed
+
+
+def _conjuncts(formula: Formula) -> Iterator[Formula]:
+    if formula[0] == "∧" and not isinstance(formula, str):
+        for part in formula[1:]:
+            yield from _conjuncts(part)
+    else:
+        yield formula
+
+
+class _Premises:
+    def __init__(self, premises: list[str], variables: list[str]) -> None:
+        self.true = (1 << (1 << len(variables))) - 1
+        self.variables = {name: self.true // ((1 << (1 << at)) + 1) for at, name in enumerate(variables)}
+        formulas = [_parse(premise) for premise in premises]
+        self.compound = {formula for formula in formulas if not isinstance(formula, str)}
+        self.tables = set(map(self.table, formulas))
+        self.together = reduce(int.__and__, self.tables)
+
+    def table(self, formula: Formula, assumed: Collection[Formula] = ()) -> int:
+        if isinstance(formula, str):
+            if formula not in self.variables:
+                raise Unreadable
+            return self.variables[formula]
+        if assumed and formula in assumed:
+            return self.true
+        a, *rest = (self.table(part, assumed) for part in formula[1:])
+        b = rest[0] if rest else 0
+        return {"¬": ~a, "∧": a & b, "∨": a | b, "→": ~a | b, "↔": ~(a ^ b)}[formula[0]] & self.true
+
+    def conclude(self, text: str) -> bool:
+        formula = _parse(text)
+        table = self.table(formula)
+        return (
+            not self.together & ~table
+            and table not in self.tables
+            and not {self.table(part) for part in _conjuncts(formula)} <= {*self.tables, self.true}
+            and self.table(formula, self.compound) != self.true  # a tautology, or a premise with padding
+        )
+
+
+def _repair(item: Item) -> None:
+    """Upstream's example is at times a premise, or doesn't follow."""
+    variables = item.metadata["variables"]
+    require(len(variables) <= MAX_VARIABLES, f"it has more than {MAX_VARIABLES} variables")
+    premises = _Premises(item.metadata["premises"], variables)
+    require(premises.together, "the premises contradict each other, so anything follows")
+    literals = [sign + name for name in variables for sign in ("", "¬")]
+    pairs = (f"({a} {operator} {b})" for operator, (a, b) in product("↔∨", combinations(literals, 2)))
+    for candidates in ([item.metadata["example_answer"]], literals, pairs):
+        if found := next(filter(premises.conclude, candidates), None):
+            item.answer = found
+            return
+    raise Broken("no short conclusion follows")
+
+
+def _conclusion(answer: str, problem: Problem) -> float:
+    return _Premises(problem.data["premises"], problem.data["variables"]).conclude(answer)
+
+
+RULES = {"propositional_logic": Rule(_conclusion, _repair, keep=("premises", "variables"))}

@@ -1,0 +1,55 @@
+"""What we add to each of upstream's tasks: a scorer, and a repair of its items."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from rltasks.task import Problem
+
+MOST_PARTIAL = 0.99  # a wrong answer stays below a right one, however near it is
+
+
+class Broken(Exception):
+    """An item has no single right answer, or can't be made. The message says why."""
+
+
+@dataclass(slots=True)
+class Item:
+    """One of upstream's items. A repair changes it in place, and adds to `data` what its scorer needs."""
+
+    question: str
+    answer: Any
+    metadata: dict[str, Any]
+    dataset: Any
+    seed: int  # of this item's own random generator
+    data: dict[str, Any] = field(default_factory=dict)
+
+
+class Rule(NamedTuple):
+    score: Callable[[str, Problem], float]  # raises `Unreadable` for an answer of the wrong kind
+    repair: Callable[[Item], None] | None = None  # raises `Broken` to drop the item
+    keep: tuple[str, ...] = ()  # the metadata that `score` reads from the problem's data
+    slow: bool = False  # `score` imports a library or isn't linear, so only a worker runs it
+    note: str = ""  # a convention that the reference follows and upstream's question leaves out
+
+
+def require(condition: object, fault: str) -> None:
+    if not condition:
+        raise Broken(fault)
+
+
+def reference(problem: Problem) -> str:
+    assert problem.answer is not None
+    return problem.answer
+
+
+def graded(right: bool, share: float) -> float:
+    """1 if right, and otherwise partial credit."""
+    return 1.0 if right else max(0.0, min(float(share), MOST_PARTIAL))
+
+
+def by_position(given: Sequence[Any], wanted: Sequence[Any], weight: float = 1.0) -> float:
+    """Partial credit for the places that match, if the answer has as many places as the reference."""
+    if len(given) != len(wanted) or given == wanted:
+        return float(given == wanted)
+    return graded(False, weight * sum(a == b for a, b in zip(given, wanted, strict=True)) / len(wanted))

@@ -1,0 +1,150 @@
+"""Tasks whose answer is a word, a sentence or a list."""
+
+import re
+from collections import Counter
+from functools import cache
+from itertools import pairwise
+from random import Random
+
+from rltasks.sources.gym.parsing import items, json_value, list_of, numbers, plain_quotes, unquote, whole
+from rltasks.sources.gym.rule import Item, Rule, by_position, graded, reference, require
+from rltasks.task import Problem
+
+
+def same_word(answer: str, problem: Problem) -> float:
+    return unquote(answer).casefold().split() == reference(problem).casefold().split()
+
+
+def _same_string(answer: str, problem: Problem) -> float:
+    return unquote(answer) == problem.answer
+
+
+def _same_items(answer: str, problem: Problem) -> float:
+    return items(answer) == items(reference(problem))
+
+
+def _same_numbers(answer: str, problem: Problem) -> float:
+    if not answer or len(given := items(answer)) != len(wanted := items(reference(problem))):
+        return 0.0
+    return given == wanted or numbers(answer) == numbers(reference(problem))
+
+
+def _sentence(text: str) -> list[str]:
+    return plain_quotes(text).removesuffix(".").split()
+
+
+def _same_words(answer: str, problem: Problem) -> float:
+    return by_position(_sentence(answer.casefold()), _sentence(reference(problem).casefold()))
+
+
+def _same_letters(answer: str, problem: Problem) -> float:
+    letters = unquote(answer).casefold().split()
+    joined = "".join(letters) if all(len(letter) == 1 for letter in letters) else " ".join(letters)
+    return by_position(joined, reference(problem).casefold())
+
+
+def _decoded(answer: str, problem: Problem) -> float:
+    return by_position(" ".join(_sentence(answer)), " ".join(_sentence(reference(problem))))
+
+
+def _repair_cipher(item: Item) -> None:
+    require(item.answer.isascii(), "the cipher garbles accented letters")
+
+
+def _repair_order(item: Item) -> None:
+    """Upstream's reference moves each repeated word next to its first occurrence."""
+    item.answer = " ".join(Random(item.seed).choice(item.dataset.sentences).split())
+
+
+def _repair_figlet(item: Item) -> None:
+    require(item.question.partition("\n")[2].strip(), "the font draws nothing")
+
+
+def _repair_needle(item: Item) -> None:
+    fact = item.metadata["question"].removeprefix("Who").partition("?")[0]
+    require(item.question.count(f"{fact}. ") == 1, "several people fit")
+
+
+def _repair_rewriting(item: Item) -> None:
+    if any("middle character" in rule for rule in item.metadata["selected_rules"]):
+        for old, new in pairwise(item.metadata["states"]):
+            half, odd = divmod(len(old), 2)
+            if len(old) > 15 and not odd and new == old[:half] + old[half + 1 :]:
+                require(old[half - 1] == old[half], "a string of even length has no middle character")
+
+
+def _palindrome(answer: str, problem: Problem) -> float:
+    word = unquote(answer).lower()
+    return word == word[::-1] and Counter(word) == Counter(reference(problem))
+
+
+def _groups(text: str) -> list[list[str]]:
+    return [list_of(str, group) for group in list_of(list, json_value(text))]
+
+
+def _anagrams(answer: str, problem: Problem) -> float:
+    given, wanted = (sorted(map(sorted, _groups(text.lower()))) for text in (answer, reference(problem)))
+    return given == wanted
+
+
+def _partitions(answer: str, problem: Problem) -> float:
+    return set(map(tuple, _groups(answer))) == set(map(tuple, _groups(reference(problem))))
+
+
+@cache
+def _dictionary(length: int) -> set[str]:
+    from reasoning_gym.algorithmic.word_ladder import WordLadderDataset
+
+    return WordLadderDataset._load_words_from_csv(length, length)[length]
+
+
+def _ladder(answer: str, problem: Problem) -> float:
+    """Any chain of dictionary words. Each word that the dictionary lacks halves the partial credit."""
+    words, known = items(answer.upper()), items(reference(problem))
+    for word in words:
+        whole(f"[A-Z]{{{len(known[0])}}}", word)
+    if words[:1] + words[-1:] != [known[0], known[-1]]:
+        return 0.0
+    if any(sum(a != b for a, b in zip(*pair, strict=True)) != 1 for pair in pairwise(words)):
+        return 0.0
+    unknown = sum(word not in _dictionary(len(word)) for word in words)
+    return graded(not unknown, 0.5**unknown)
+
+
+def _tokens(answer: str, problem: Problem) -> float:
+    given, wanted = (re.findall(r"[AB]#|#[AB]|\S", " ".join(items(text))) for text in (answer, reference(problem)))
+    return given == wanted
+
+
+_WORDS = ("acre", "course_schedule", "isomorphic_strings", "ransom_note", "zebra_puzzles")
+_NUMBER_LISTS = (
+    "arc_1d", "list_functions", "number_filtering", "number_sorting", "path_star", "spiral_matrix",
+    "string_splitting", "string_synthesis",
+)  # fmt: skip
+
+RULES = {
+    **dict.fromkeys(_WORDS, Rule(same_word)),
+    **dict.fromkeys(_NUMBER_LISTS, Rule(_same_numbers)),
+    "ab": Rule(_tokens),
+    "bf": Rule(
+        lambda answer, problem: (_same_numbers if reference(problem).isdigit() else _same_string)(answer, problem)
+    ),
+    "caesar_cipher": Rule(same_word, _repair_cipher),
+    "color_cube_rotation": Rule(
+        same_word, note="Bringing the bottom side to the top leaves the left and right sides in place."
+    ),
+    "emoji_mystery": Rule(_decoded),
+    "figlet_font": Rule(_same_letters, _repair_figlet),
+    "group_anagrams": Rule(_anagrams),
+    "letter_jumble": Rule(_same_words),
+    "needle_haystack": Rule(same_word, _repair_needle),
+    "palindrome_generation": Rule(_palindrome),
+    "palindrome_partitioning": Rule(_partitions, note="List every such partition."),
+    "sentence_reordering": Rule(_same_words, _repair_order),
+    "spell_backward": Rule(_same_letters),
+    "string_insertion": Rule(_same_string),
+    "string_manipulation": Rule(_same_string, _repair_rewriting),
+    "word_ladder": Rule(_ladder, slow=True),
+    "word_sequence_reversal": Rule(_same_items),
+    "word_sorting": Rule(lambda answer, problem: by_position(items(answer), items(reference(problem)))),
+}
