@@ -70,11 +70,16 @@ def main(channel: int, lifeline: int, progress: int, scratch: str) -> None:
     _die_with_parent(lifeline)
     _progress = memoryview(mmap.mmap(progress, PROGRESS_BYTES)).cast("q")
     connection = Connection(channel)
+    pickles: dict[bytes, bytes] = {}
     tasks: dict[bytes, Any] = {}
     while True:
-        home, sys.path[:], fresh, jobs = connection.recv()
+        home, sys.path[:], batch = connection.recv()
+        fresh, jobs = pickle.loads(batch)  # only now can what it names be imported
         os.chdir(folder := home)
-        tasks |= {key: _attempt(_load, pickled) for key, pickled in fresh.items()}
+        pickles |= fresh
+        for key in dict.fromkeys(job[0] for job in jobs):
+            if key not in tasks or isinstance(tasks[key], Failure):  # what stopped it loading may have been put right
+                tasks[key] = _attempt(_load, pickles[key])
         results: list[Any] = []
         for place, (key, function, args) in enumerate(jobs):
             if isinstance(task := tasks[key], Failure):

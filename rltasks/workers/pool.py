@@ -4,6 +4,8 @@ import atexit
 import hashlib
 import mmap
 import os
+import pickle
+import shutil
 import signal
 import subprocess
 import sys
@@ -67,6 +69,8 @@ class Job(NamedTuple):
 def worker_count() -> int:
     """This process's share of the node's cores."""
     if chosen := os.environ.get("RLTASKS_WORKERS"):
+        if not chosen.strip().isdecimal():
+            raise ConfigError(f"RLTASKS_WORKERS must be a whole number, not {chosen!r}.")
         return max(1, int(chosen))
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return max(1, min(MAX_WORKERS, cores // int(os.environ.get("LOCAL_WORLD_SIZE", 1))))
@@ -108,9 +112,10 @@ class _Worker:
         fresh = {job.handle.key: job.handle.pickled for job in jobs if job.handle.key not in self.loaded}
         self.loaded.update(fresh)
         self.progress[0] = IDLE
-        calls = [(job.handle.key, job.function, job.args) for job in jobs]
+        batch = pickle.dumps((fresh, [(job.handle.key, job.function, job.args) for job in jobs]))
+        message = (os.getcwd(), [os.path.abspath(path) for path in sys.path], batch)
         try:
-            self.connection.send((os.getcwd(), [os.path.abspath(path) for path in sys.path], fresh, calls))
+            self.connection.send(message)
             self._watch(jobs)
             return self.connection.recv()
         except (EOFError, OSError, psutil.Error):
@@ -123,10 +128,12 @@ class _Worker:
             place, _ = now = tuple(self.progress)
             with self.process.oneshot():
                 cpu, memory = sum(self.process.cpu_times()[:2]), self.process.memory_info().rss
-                sleeping = self.process.status() == psutil.STATUS_SLEEPING
+                status = self.process.status()
+            if status == psutil.STATUS_ZOMBIE:  # a process that it forked is holding the connection open
+                raise EOFError
             if now != watched:
                 watched, cpu_start, memory_start, asleep = now, cpu, memory, 0.0
-            asleep += POLL * sleeping
+            asleep += POLL * (status == psutil.STATUS_SLEEPING)
             timeout = LOAD_TIMEOUT if place == IDLE else jobs[place].timeout
             if cpu - cpu_start + asleep > timeout:
                 raise _Lost(place, Failure(f"it ran for more than {timeout:g} s", runaway=True))
@@ -150,7 +157,7 @@ class _Pool:
         self.slots = threading.Semaphore(self.size + SPARE_WORKERS)
         self.idle: deque[_Worker] = deque()
         self.alive: set[_Worker] = set()
-        self.scratch = tempfile.TemporaryDirectory(prefix="rltasks-", ignore_cleanup_errors=True)
+        self.scratch = tempfile.mkdtemp(prefix="rltasks-")
         self.closed = False
 
     def run(self, jobs: Sequence[Job]) -> list[Any]:
@@ -191,18 +198,26 @@ class _Pool:
         with self.slots:
             if self.closed:
                 raise TaskError("The worker pool has shut down.")
-            worker = _pop(self.idle.pop) or _Worker(self.scratch.name)
-            self.alive.add(worker)
-            try:
-                results = worker.run(jobs)
-            except BaseException:
-                self._retire(worker)
-                raise
-            if len(worker.loaded) > MAX_TASKS_PER_WORKER:
-                self._retire(worker)
-            else:
-                self.idle.append(worker)
-            return results
+            while worker := _pop(self.idle.pop):
+                try:
+                    return self._run_on(worker, jobs)
+                except _Lost as lost:
+                    if lost.place != IDLE or lost.failure.runaway:  # a death between jobs is held against none
+                        raise
+            self.alive.add(worker := _Worker(self.scratch))
+            return self._run_on(worker, jobs)
+
+    def _run_on(self, worker: _Worker, jobs: Sequence[Job]) -> list[Any]:
+        try:
+            results = worker.run(jobs)
+        except BaseException:
+            self._retire(worker)
+            raise
+        if len(worker.loaded) > MAX_TASKS_PER_WORKER:
+            self._retire(worker)
+        else:
+            self.idle.append(worker)
+        return results
 
     def _retire(self, worker: _Worker) -> None:
         with suppress(KeyError):
@@ -213,7 +228,7 @@ class _Pool:
         self.closed = True
         for worker in list(self.alive):
             self._retire(worker)
-        self.scratch.cleanup()
+        shutil.rmtree(self.scratch, ignore_errors=True)
 
 
 def _pop(take: Callable[[], Any]) -> Any:
