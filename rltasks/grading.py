@@ -85,9 +85,7 @@ class Grader:
         responses: dict[int, Response] = {}
         for at, turn in zip(jobs, workers.run(list(jobs.values())), strict=True):
             if isinstance(turn, workers.Failure):
-                if not turn.runaway:
-                    raise TaskError(f"`respond` of {problems[at].task} failed: {turn.reason}")
-                responses[at] = Response(Score(0.0, "runaway"), None)
+                responses[at] = Response(self._settle(jobs[at], turn), None)
             elif turn is not None:
                 responses[at] = Response(self._credit(turn.score), turn.feedback)
         rest = [at for at in range(len(problems)) if at not in responses]
@@ -110,7 +108,8 @@ class Grader:
         """The answer is at fault only if the scorer still works on the reference. Otherwise the run must stop."""
         answer, problem = job.args
         if not failure.fatal and problem.answer is not None:
-            (proof,) = workers.run([job._replace(args=(problem.answer, problem))])
+            reference = [problem.answer] if job.function is _respond else problem.answer
+            (proof,) = workers.run([job._replace(args=(reference, problem))])
             if isinstance(proof, workers.Failure):
                 raise TaskError(f"The scorer of {problem.task} fails on its own reference answer: {proof.reason}")
         if failure.runaway:
@@ -147,6 +146,8 @@ def _score(task: Task, answer: str, problem: Problem) -> float:
 
 def _respond(task: Task, answers: Sequence[str], problem: Problem) -> Turn | None:
     turn = task.respond([spellings(answer)[0] for answer in answers], problem)
+    if turn is not None and not (isinstance(turn, tuple) and len(turn) == 2 and isinstance(turn[1], str | None)):
+        raise TaskError(f"`respond` must return None or an rltasks.Turn(score, feedback text), not {turn!r:.80}.")
     return None if turn is None else Turn(_checked(turn[0]), turn[1])
 
 
