@@ -150,7 +150,7 @@ class Episodes:
             entries = [entry for entry in self.env.entries if entry.label == task]
         else:
             entries = self.env.training_entries() if split == "train" else self.env.entries
-        weights = {}
+        weights: dict[Arm, float] = {}
         for entry in entries:
             arms = arms_of(entry) if level is None else [Arm(entry.label, level)] * (level in entry.levels)
             weights |= {arm: (entry.weight or 1) / len(arms) for arm in arms}

@@ -8,7 +8,7 @@ from typing import Any
 
 from rltasks.chat.conversation import Conversation
 from rltasks.chat.template import Template
-from rltasks.errors import ConfigError, EpisodeError, check_names, check_number
+from rltasks.errors import ConfigError, check_names, check_number
 from rltasks.task import Message
 
 ROLES = ("system", "developer", "user", "assistant", "tool")
@@ -63,7 +63,7 @@ class ChatEnvironment:
     ) -> None:
         if not hasattr(tokenizer, "apply_chat_template"):
             raise ConfigError(f"`tokenizer` must be a tokenizer with `apply_chat_template`, not {tokenizer!r:.80}.")
-        self.transforms = list(transform) if isinstance(transform, list | tuple) else [transform] if transform else []
+        self.transforms = list(transform) if isinstance(transform, Sequence) else [transform] if transform else []
         if not all(map(callable, self.transforms)):
             raise ConfigError(f"`transform` must be a function of an observation, or a list of them: {transform!r:.80}")
         check_number("max_tokens", max_tokens, least=1, whole=True)
@@ -74,7 +74,7 @@ class ChatEnvironment:
         self._template = Template(tokenizer, chat_template_kwargs)
         self._vocabulary_size = len(self._template.tokenizer)
         self._conversation = self._start()
-        self._episode_id, self._step_count, self._done = str(uuid.uuid4()), 0, False
+        self._episode_id, self._step_count = str(uuid.uuid4()), 0
 
     def reset(self, seed: int | None = None, episode_id: str | None = None) -> ChatObservation:
         """Start again from the system prompt. Nothing here is random: `seed` is taken because callers pass one."""
@@ -84,8 +84,6 @@ class ChatEnvironment:
 
     def step(self, action: Any) -> ChatObservation:
         """Add a turn. `action` is a `ChatAction`, or what one would hold: sampled tokens, or a message."""
-        if self._done:
-            raise EpisodeError("This episode is over: call reset() to start another.")
         if not isinstance(action, Mapping):
             action = getattr(action, "message", None) or getattr(action, "tokens", action)
         elif "tokens" in action and "role" not in action:
@@ -126,7 +124,7 @@ class ChatEnvironment:
                 observation = changed
             if not hasattr(observation, "done"):
                 raise ConfigError(f"A transform must return an observation or None, not {observation!r:.80}.")
-        self._conversation, self._done = conversation, observation.done
+        self._conversation = conversation
         return observation
 
     def _checked_message(self, message: Any) -> Message:

@@ -1,7 +1,8 @@
 """Rendering messages for any tokenizer: with a template, with one that has no system role, or with none."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -81,19 +82,18 @@ class Template:
     @cached_property
     def has_system_role(self) -> bool:
         """False if the template raises on a system message, or silently drops it."""
-        try:
-            return _PROBE in self._apply(
-                [{"role": "system", "content": _PROBE}, {"role": "user", "content": "?"}], True
-            )
-        except Exception:
-            return False
+        return _shows_probe(self._apply, [{"role": "system", "content": _PROBE}, _EXCHANGE[0]])
 
     @cached_property
     def stop_tokens(self) -> list[int]:
         """The tokens that end a reply: the tokenizer's EOS, and the special token that closes the template's turn."""
         stops = [] if self.tokenizer.eos_token_id is None else [self.tokenizer.eos_token_id]
-        if self.source:
-            first = self.tokenize(self.after_reply([], generation_prompt=False).strip())[:1]
+        with suppress(ConfigError):  # a template that can't show a reply has no such token
+            # Some templates close a turn only by opening the next, and some close the reasoning as they do the reply.
+            closing = self.after_reply([], generation_prompt=False).strip() or self.after_reply(_EXCHANGE[:1])
+            thought = self.render([_EXCHANGE[0], {**_EXCHANGE[1], "reasoning_content": _CUT}], generation_prompt=False)
+            within = self.tokenize(thought.partition(_CUT)[2].partition(_PROBE)[0])
+            first = [token for token in self.tokenize(closing) if token not in within][:1]
             stops += [token for token in first if token in self._unspoken and token not in stops]
         return stops
 
@@ -109,7 +109,17 @@ class Template:
         controls = [token.content for token in added if token.special or token.content in (self.source or "")]
         return re.compile(f"(?={'|'.join(re.escape(text) for text in controls if text.strip()) or '(?!)'}).", re.DOTALL)
 
+    @cached_property
+    def _needs_parts(self) -> bool:
+        """True for the vision templates that read content only as a list of parts, and drop it if it is plain text."""
+        return not _shows_probe(self._fill, [{"role": "user", "content": _PROBE}])
+
     def _apply(self, messages: Sequence[Message], generation_prompt: bool) -> str:
+        if self._needs_parts:
+            messages = [{**message, "content": [{"type": "text", "text": message["content"]}]} for message in messages]
+        return self._fill(messages, generation_prompt)
+
+    def _fill(self, messages: Sequence[Message], generation_prompt: bool) -> str:
         return self.tokenizer.apply_chat_template(
             list(messages),
             chat_template=self.source,
@@ -117,3 +127,10 @@ class Template:
             add_generation_prompt=generation_prompt,
             **self.arguments,
         )
+
+
+def _shows_probe(render: Callable[[Sequence[Message], bool], str], messages: Sequence[Message]) -> bool:
+    try:
+        return _PROBE in render(messages, True)
+    except Exception:  # a template can raise anything
+        return False
