@@ -1,0 +1,148 @@
+"""Algebra, on math-verify's parser and comparison.
+
+Its `parse` is never called: that hands text to sympy's `parse_expr`, which is `eval`. The LaTeX parser beneath it
+builds expressions from a grammar, except that it gives numerals to `sympify`, and `_Parser` closes that path too.
+"""
+
+import re
+from fractions import Fraction
+from functools import lru_cache
+from typing import Any
+
+import sympy
+from latex2sympy2_extended.latex2sympy2 import ConversionConfig, _Latex2Sympy, comma_number_regex
+from math_verify.grader import should_treat_as_complex, sympy_expr_eq
+from sympy.core.evalf import PrecisionExhausted
+
+from rltasks.scoring.compare import parse_number
+from rltasks.scoring.math.notation import rational, rounds_to
+
+DIGITS = 300  # math-verify takes a difference that vanishes at this precision for zero
+
+_MIXED = re.compile(r"(?<![\d.])\d+\\frac\{\d+\}\{\d+\}")
+_GROUPED = re.compile(r"(?<=\{)[1-9]\d{0,2}(?:,\d{3})+(?=\})")
+_TRIG = re.compile(r"\\(?:sin|cos|tan|cot|sec|csc)")
+_MISREAD = re.compile(r"\d \d|\d_")  # the parser joins such digits, and drops a numeral's base
+_UNDONE = re.compile(r"\\(?:int|sum|prod|lim|det|gcd|lcm|max|min|operatorname)(?![a-z])|\\frac\{d\}|vmatrix")
+
+
+class _Parser(_Latex2Sympy):
+    def parse(self, latex_str: str) -> Any:
+        if (value := rational(latex_str)) is not None:
+            return sympy.Rational(value.numerator, value.denominator)
+        if comma_number_regex.match(latex_str):  # the base class would sympify it
+            return self.parse_number(latex_str)
+        return super().parse(latex_str)
+
+    def parse_number(self, text: str) -> Any:
+        """Exact, so that no two small numbers round to the same."""
+        if (value := parse_number(text)) is None:
+            raise ValueError(f"Not a number: {text}")
+        return sympy.Rational(value.numerator, value.denominator)
+
+    def convert_postfix_list(self, arr: list[Any], i: int = 0) -> Any:
+        """Neighbours multiply. The base class adds `2(3)` as if it were a mixed number."""
+        if i < len(arr) - 1 and getattr(first := self.convert_postfix(arr[i]), "is_Integer", False):
+            rest = self.convert_postfix_list(arr, i + 1)
+            return (self.mat_mul_flat if getattr(rest, "is_Matrix", False) else self.mul_flat)(first, rest)
+        return super().convert_postfix_list(arr, i)
+
+
+@lru_cache(maxsize=4096)
+def _parse(text: str, real: bool) -> Any:
+    """The expression, or None for text that is not mathematics."""
+    if _MISREAD.search(text):
+        return None
+    text = _MIXED.sub(_improper, _GROUPED.sub(lambda match: match[0].replace(",", ""), text))
+    text = text.replace("°", "^{\\circ}").replace("%", "\\%").replace("¤", "")
+    config = ConversionConfig(lowercase_symbols=False)
+    try:
+        parsed = _Parser(is_real=real, convert_degrees=bool(_TRIG.search(text)), config=config).parse(text)
+    except MemoryError:
+        raise
+    except Exception:  # the parser raises this class itself
+        return None
+    if not isinstance(parsed, sympy.Basic | sympy.MatrixBase):
+        return None
+    return parsed
+
+
+def _improper(mixed: re.Match[str]) -> str:
+    value = rational(mixed[0])
+    return mixed[0] if value is None else f"\\frac{{{value.numerator}}}{{{value.denominator}}}"
+
+
+def equivalent(answer: str, gold: str) -> bool:
+    """Compare two formulas in compact notation."""
+    if not set(_UNDONE.findall(answer)) <= set(_UNDONE.findall(gold)):
+        return False
+    real = not should_treat_as_complex(f"{answer} {gold}")
+    if (wanted := _parse(gold, real)) is None or (given := _parse(answer, real)) is None:
+        return False
+    try:
+        return _rounds(answer, wanted) or _rounds(gold, given) or _same(given, wanted)
+    except MemoryError:
+        raise
+    except Exception:  # sympy raises all kinds on what has no meaning, such as the sum of a set and a matrix
+        return False
+
+
+def _rounds(text: str, value: Any) -> bool:
+    if "." not in text or parse_number(text) is None or not (_is_scalar(value) and value.is_number):
+        return False
+    number = value.evalf(50)
+    return bool(number.is_Float) and abs(number) < 1e50 and rounds_to(text, Fraction(str(number.round(50))))
+
+
+def _same(given: Any, wanted: Any) -> bool:
+    if _is_scalar(given) and _is_scalar(wanted):
+        return _same_scalar(given, wanted)
+    for equation in given.atoms(sympy.Eq):  # math-verify reads `5=4` as 4
+        if all(_is_scalar(side) and side.is_number for side in equation.args) and not _same_scalar(*equation.args):
+            return False
+    if isinstance(wanted, sympy.FiniteSet) and (pair := _as_tuple(given)) is not None:  # brackets claim an order
+        given, wanted = pair, sympy.Tuple(*getattr(wanted, "_unsorted_args", wanted.args))
+    elif isinstance(wanted, sympy.MatrixBase) != isinstance(given, sympy.MatrixBase) and _as_tuple(given):
+        given, wanted = _as_tuple(given), _as_tuple(wanted) or wanted
+    return bool(sympy_expr_eq(wanted, given, DIGITS, DIGITS, allow_set_relation_comp=True))
+
+
+def _as_tuple(value: Any) -> Any:
+    """A point or vector as a tuple, or None. The parser reads `(1,2)` as an open interval."""
+    if isinstance(value, sympy.Interval) and value.is_open:
+        return sympy.Tuple(value.start, value.end)
+    if isinstance(value, sympy.MatrixBase) and 1 in value.shape:
+        return sympy.Tuple(*value)
+    return value if isinstance(value, sympy.Tuple) else None
+
+
+def _is_scalar(value: Any) -> bool:
+    return isinstance(value, sympy.Expr) and not value.is_Matrix
+
+
+def _same_scalar(given: Any, wanted: Any) -> bool:
+    if given == wanted:
+        return True
+    imaginary = {symbol: sympy.I for symbol in given.free_symbols | wanted.free_symbols if symbol.name == "i"}
+    given, wanted = given.xreplace(imaginary).doit(), wanted.xreplace(imaginary).doit()
+    if given.has(sympy.nan, sympy.zoo):
+        return False
+    if given == wanted:
+        return True
+    difference = given - wanted
+    if difference.is_Number or _is_nonzero(difference):
+        return bool(difference == 0)
+    return bool(
+        sympy.expand(difference) == 0 or sympy_expr_eq(sympy.S.Zero, sympy.simplify(difference), DIGITS, DIGITS)
+    )
+
+
+def _is_nonzero(difference: Any) -> bool:
+    """Whether the digits at one point prove it, however small it is. That spares most wrong answers `simplify`."""
+    symbols = sorted(difference.free_symbols, key=str)
+    sample = difference.xreplace({symbol: sympy.Rational(37 + 18 * at, 29) for at, symbol in enumerate(symbols)})
+    try:
+        coarse, fine = (abs(sample.evalf(digits, strict=True)) for digits in (15, 30))
+    except PrecisionExhausted:
+        return False
+    return bool(coarse.is_Float and fine.is_Float and abs(coarse - fine) < fine / 10**6)

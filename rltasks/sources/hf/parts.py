@@ -1,0 +1,150 @@
+"""Finding a dataset's rows, on the Hub or on disk, and deciding which are for training and which for evaluation."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from rltasks.errors import ConfigError, check_names, unknown
+from rltasks.sources.hf.files import SUFFIXES, HeaderTest, read_file, suffix_of
+from rltasks.sources.hf.presets import Preset, find_preset, is_benchmark
+from rltasks.sources.hf.rows import Part, Row
+from rltasks.task import Split
+
+USES: dict[str, Split | None] = {"train": "train", "test": "test", "both": None}
+
+_SPLIT_WORDS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("test", "testing"), "test"),
+    **dict.fromkeys(("validation", "valid", "val", "dev", "eval"), "validation"),
+}
+_NOT_DATA = ("dataset_info.json", "dataset_infos.json")
+
+Found = dict[str, list[Part]]  # by the source's name for the split
+
+
+def preset_of(name: str) -> Preset:
+    """The preset of a Hub id, or of a folder named after one. Without one, an empty preset."""
+    path = Path(name).expanduser()
+    return find_preset(path.name if path.is_dir() else name) or Preset(name)
+
+
+def find_parts(
+    name: str,
+    *,
+    subset: str | Sequence[str] | None = None,
+    split: str | None = None,
+    test_split: str | None = None,
+    revision: str | None = None,
+    use: str | None = None,
+    is_header: HeaderTest = lambda cells: len(cells) > 1,
+) -> list[Part]:
+    """The parts of a Hub dataset, file or folder, each marked with the split that it feeds."""
+    if not name.strip():
+        raise ConfigError("`hf:` needs a dataset or a path after it, as in hf:openai/gsm8k or hf:data/mine.jsonl.")
+    if use is not None:
+        check_names("use", [use], USES)
+    subsets = [] if subset is None else list(map(str, subset if isinstance(subset, list | tuple) else [subset]))
+    path, preset = Path(name).expanduser(), preset_of(name)
+    title = path.name
+    if path.exists():
+        if revision is not None or (subsets and not path.is_dir()):
+            raise ConfigError(f"{name} is local, so it has no `{'subset' if revision is None else 'revision'}`.")
+        if path.is_dir():
+            subsets = subsets or [one for one in preset.subsets if (path / one).is_dir()]
+            found = _merge([_in_folder(_subfolder(path, one), is_header) for one in subsets or [""]])
+            title = path.resolve().name
+        else:
+            found = {_split_named(path.name) or "train": [Part(name, read_file(path, is_header))]}
+            title = path.absolute().parent.name if path.name.split(".")[0].lower() in _SPLIT_WORDS else title
+    elif suffix_of(path) in SUFFIXES or name.startswith((".", "/", "~")) or name.count("/") > 1:
+        raise ConfigError(f"There is no file or folder {path.absolute()}.")
+    else:
+        found = _merge([_on_hub(preset.hub_id, one, revision) for one in subsets or preset.subsets or [None]])
+    return _assign(name, found, split, test_split, use, is_benchmark(title))
+
+
+def _assign(
+    name: str, found: Found, split: str | None, test_split: str | None, use: str | None, benchmark: bool
+) -> list[Part]:
+    for given in (split, test_split):
+        if given is not None and str(given) not in found:
+            raise ConfigError(f"{name} has no split {given!r}. It has: {', '.join(found)}.")
+    own_test = test_split or next((key for key in ("test", "validation") if key in found), None)
+    if split is None:
+        others = [key for key in found if _split_named(key) in (None, "train") and key != own_test]
+        if "train" not in others and len(others) > 1:
+            raise ConfigError(f"{name} has the splits {', '.join(found)}. Choose one with `split`.")
+        trainable = "train" if "train" in others else next(iter(others), None)
+        split = (own_test or trainable) if use == "test" or benchmark else (trainable or own_test)
+    split = str(split or next(iter(found)))
+    if use is None and (benchmark or split == own_test or _split_named(split) in ("test", "validation")):
+        use = "train" if test_split not in (None, split) else "test"
+    feeds = {split: USES[use or "both"]}
+    if own_test not in (None, split) and (use is None or test_split):
+        feeds = {split: "test" if use == "test" else "train", str(own_test): "test"}
+    return [replace(part, split=fed) for key, fed in feeds.items() for part in found[key]]
+
+
+def _split_named(name: str) -> str | None:
+    """The split that a name such as `test.csv`, `gsm8k_train.jsonl` or `test-00000-of-00001.parquet` tells."""
+    named = {_SPLIT_WORDS[word] for word in re.findall("[a-z]+", name.lower()) if word in _SPLIT_WORDS}
+    return next((split for split in ("train", "test", "validation") if split in named), None)
+
+
+def _merge(founds: Sequence[Found]) -> Found:
+    merged: Found = defaultdict(list)
+    for found in founds:
+        for split, parts in found.items():
+            merged[split] += parts
+    return dict(merged)
+
+
+def _subfolder(folder: Path, subset: str) -> Path:
+    if not (folder / subset).is_dir():
+        raise unknown(f"subset of {folder}", subset, (path.name for path in folder.iterdir() if path.is_dir()))
+    return folder / subset
+
+
+def _in_folder(folder: Path, is_header: HeaderTest) -> Found:
+    if (folder / "dataset_dict.json").exists() or (folder / "state.json").exists() and any(folder.glob("*.arrow")):
+        import datasets
+
+        saved = datasets.load_from_disk(str(folder))
+        return _splits(str(folder), saved if isinstance(saved, dict) else {_split_named(folder.name) or "train": saved})
+    files = {
+        path: path.relative_to(folder)
+        for path in sorted(folder.rglob("*"))
+        if suffix_of(path) in SUFFIXES and path.name not in _NOT_DATA and path.is_file()
+        if not any(step.startswith((".", "__", "~$")) for step in path.relative_to(folder).parts)
+    }
+    if not files:
+        raise ConfigError(f"{folder} holds no file that ends in {', '.join(SUFFIXES)}.")
+    named = {path: split for path, inside in files.items() if (split := _split_named(str(inside)))}
+    named = named or dict.fromkeys(files, _SPLIT_WORDS.get(folder.name.lower(), "train"))
+    homes = {files[path].parts[0] for path in named if len(files[path].parts) > 1}
+    if len(subsets := sorted(home for home in homes if not _split_named(home))) > 1:
+        raise ConfigError(f"{folder} has the subsets {', '.join(subsets)}. Choose with `subset`.")
+    return _merge([{split: [Part(str(path), read_file(path, is_header))]} for path, split in named.items()])
+
+
+def _on_hub(hub_id: str, subset: str | None, revision: str | None) -> Found:
+    import datasets
+
+    try:
+        loaded = datasets.load_dataset(hub_id, subset, revision=None if revision is None else str(revision))
+    except Exception as error:  # the library and its HTTP client share no base class
+        raise ConfigError(f"{hub_id} is no local path, and loading it from the Hub failed: {error}") from error
+    return _splits(f"{hub_id} ({subset})" if subset else hub_id, loaded)
+
+
+def _splits(label: str, loaded: Any) -> Found:
+    return {str(split): [Part(f"{label}, split {split}", _dataset_rows(rows))] for split, rows in loaded.items()}
+
+
+def _dataset_rows(dataset: Any) -> Iterator[Row]:
+    """Rows as stored, so that images and audio are never decoded."""
+    for batch in dataset.with_format("arrow").iter(1024):
+        yield from batch.to_pylist()

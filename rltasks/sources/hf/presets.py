@@ -1,0 +1,48 @@
+"""What well-known datasets need beyond what their column names tell."""
+
+import re
+from typing import NamedTuple
+
+
+class Preset(NamedTuple):
+    hub_id: str
+    subsets: tuple[str, ...] = ()
+    answer_column: str | None = None
+    ground_truth: str | None = None
+
+
+_MATH_SUBJECTS = (
+    "algebra",
+    "counting_and_probability",
+    "geometry",
+    "intermediate_algebra",
+    "number_theory",
+    "prealgebra",
+    "precalculus",
+)
+PRESETS = (
+    Preset("openai/gsm8k", ("main",)),
+    Preset("HuggingFaceH4/aime_2024"),
+    Preset("di-zhang-fdu/AIME_1983_2024"),
+    Preset("MathArena/aime_2025"),
+    Preset("HuggingFaceH4/MATH-500"),
+    Preset("EleutherAI/hendrycks_math", _MATH_SUBJECTS, "solution", "boxed"),
+    Preset("open-r1/DAPO-Math-17k-Processed", ("all",), "solution"),
+    Preset("agentica-org/DeepScaleR-Preview-Dataset", (), "answer"),
+    Preset("trl-lib/DeepMath-103K", (), "solution"),
+)
+
+_BENCHMARK = re.compile(r"(?<![a-z])(?:(?:aime|amc|hmmt)[-_ ]?(?:20)?2\d|math[-_ ]?500)(?!\d)", re.IGNORECASE)
+
+
+def find_preset(name: str) -> Preset | None:
+    """The preset with this Hub id, which may leave out the owner."""
+    for preset in PRESETS:
+        if name.lower() in (preset.hub_id.lower(), preset.hub_id.lower().partition("/")[2]):
+            return preset
+    return None
+
+
+def is_benchmark(name: str) -> bool:
+    """Whether a dataset or file of this name is an exam, whatever its splits are called."""
+    return _BENCHMARK.search(name) is not None

@@ -1,0 +1,239 @@
+"""Stored rows as a task: one pass converts them into a temporary file, and only their positions stay in memory."""
+
+import logging
+import math
+import os
+import pickle
+import struct
+import tempfile
+import weakref
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rltasks.errors import ConfigError, check_number
+from rltasks.sources.hf.repeats import question_key
+from rltasks.task import FiniteTask, Problem, Split, Task, split_of, stable_hash
+
+logger = logging.getLogger(__name__)
+
+BATCH = 4096  # rows
+MAX_LEVELS = 64  # more distinct values than this are cut into bands,
+BANDS = 10  # this many
+
+Row = Mapping[str, Any]
+SPLITS: tuple[Split, ...] = ("train", "test")
+
+_INDEX = np.dtype([("start", "<i8"), ("key", "<u8"), ("level", "<f4")])
+_LENGTH = struct.Struct("<I")
+
+
+class Unusable(Exception):
+    """Raised by a converter to drop a row. `reason` is the counter that it adds to; `detail` words the error."""
+
+    def __init__(self, reason: str, detail: str = "") -> None:
+        self.reason, self.detail = reason, detail
+
+
+@dataclass
+class Part:
+    """A stream of raw rows: a file, or a split of a Hub dataset."""
+
+    label: str
+    rows: Iterable[Row]
+    split: Split | None = None  # None holds rows out by question
+
+
+class _Spool:
+    """Bytes in an unnamed temporary file. Reads share no position, so threads and forked processes can make them."""
+
+    def __init__(self, content: bytes = b"") -> None:
+        self.file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self.file.close)
+        self.size = 0
+        self.append(content)
+
+    def append(self, content: bytes | bytearray) -> None:
+        self.size += self.file.write(content)
+        self.file.flush()
+
+    def read(self, start: int, length: int) -> bytes:
+        return os.pread(self.file.fileno(), length, start)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        self.file.seek(0)
+        return _Spool, (self.file.read(),)
+
+
+class RowTask(FiniteTask):
+    """The rows of `parts`, each turned into a problem by `convert` and scored by `scorer`.
+
+    A row's level is its problem's. With `level_of`, it is the rank of that value among the dataset's instead, and rows
+    without a value join the top level. `size` limits each split, after shuffling and the removal of repeats.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        parts: Sequence[Part],
+        convert: Callable[[Row], Problem],
+        scorer: Task,
+        *,
+        level_of: Callable[[Row], float | None] | None = None,
+        size: int | None = None,
+        shuffle_seed: int | None = None,
+    ) -> None:
+        if size is not None:
+            check_number("size", size, least=1, whole=True)
+        if shuffle_seed is not None:
+            check_number("shuffle_seed", shuffle_seed, least=-(2**64), most=2**64, whole=True)
+        self.name = scorer.name = name
+        self.score_timeout = scorer.score_timeout
+        self.dropped: Counter[str] = Counter()
+        self._scorer, self._size, self._shuffle_seed = scorer, size, shuffle_seed
+        self._problems = _Spool()
+        self._indexes = {split: _Spool() for split in SPLITS}
+        for split in (*SPLITS, None):
+            self._scan([part for part in parts if part.split == split], convert, level_of)
+        self._steps = self._level_steps(ranked=level_of is not None)
+        self.levels = len(self._steps)
+        self._banned = np.unique(self._column("test", "key"))
+        self._selected: dict[Split, tuple[np.ndarray, np.ndarray]] = {}
+        self._select("test")
+        self._training = self._select("train")
+        if repeats := self._count("train") - self._training:
+            self.dropped["repeats_test"] = repeats
+        if self.dropped:
+            logger.warning(f"{name}: dropped {self.dropped.total():,} rows ({_tally(self.dropped)}).")
+
+    def row_levels(self, split: Split) -> np.ndarray:
+        return self._selected[split][1]
+
+    def rows(self, split: Split, indices: Sequence[int]) -> list[Problem]:
+        starts, levels = self._selected[split]
+        problems = []
+        for index in indices:
+            (length,) = _LENGTH.unpack(self._problems.read(start := int(starts[index]), _LENGTH.size))
+            fields = pickle.loads(self._problems.read(start + _LENGTH.size, length))  # written by `_scan` alone
+            problems.append(Problem(*fields))
+            problems[-1].level = int(levels[index])
+        return problems
+
+    def exclude(self, questions: Iterable[str]) -> int:
+        self._banned = np.union1d(self._banned, np.fromiter(map(question_key, questions), np.uint64))
+        before, self._training = self._training, self._select("train")
+        if removed := before - self._training:
+            self.dropped["repeats_evaluation"] += removed
+        return removed
+
+    def prepare(self) -> None:
+        self._scorer.prepare()
+
+    def score(self, answer: str, problem: Problem) -> float:
+        return self._scorer.score(answer, problem)
+
+    def quick_score(self, answer: str, problem: Problem) -> float | None:
+        return self._scorer.quick_score(answer, problem)
+
+    def scorer(self) -> Task:
+        return self._scorer
+
+    def _scan(
+        self, parts: Sequence[Part], convert: Callable[[Row], Problem], level_of: Callable[[Row], float | None] | None
+    ) -> None:
+        """Store the usable rows of parts that feed the same splits."""
+        kept, example = 0, ""
+        dropped: Counter[str] = Counter()
+        records = bytearray()
+        index: dict[Split, list[tuple[int, int, float]]] = {split: [] for split in SPLITS}
+        for part, number, row in _numbered(parts):
+            try:
+                problem = convert(row)
+                level = level_of(row) if level_of else problem.level
+            except Unusable as unusable:
+                dropped[unusable.reason] += 1
+                example = example or f"Row {number:,} of {part.label}: {unusable.detail or unusable.reason}"
+                continue
+            except ConfigError as error:
+                raise ConfigError(f"Row {number:,} of {part.label}: {error}") from error
+            start, key = self._problems.size + len(records), question_key(problem.question)
+            index[part.split or split_of(problem.question)].append((start, key, math.nan if level is None else level))
+            record = pickle.dumps((problem.question, problem.answer, problem.data, problem.messages))
+            records += _LENGTH.pack(len(record)) + record
+            kept += 1
+            if kept % BATCH == 0:
+                self._flush(records, index)
+                if self._has_enough(part, kept):
+                    break
+        self._flush(records, index)
+        if parts and not kept and not dropped:
+            raise ConfigError(f"{parts[0].label} has no rows.")
+        if dropped.total() > kept:
+            share = f"{dropped.total():,} of {dropped.total() + kept:,}"
+            raise ConfigError(f"{self.name}: {share} rows can't be used ({_tally(dropped)}). {example}")
+        self.dropped += dropped
+
+    def _flush(self, records: bytearray, index: Mapping[Split, list[tuple[int, int, float]]]) -> None:
+        self._problems.append(records)
+        records.clear()
+        for split, entries in index.items():
+            self._indexes[split].append(np.array(entries, _INDEX).tobytes())
+            entries.clear()
+
+    def _has_enough(self, part: Part, kept: int) -> bool:
+        """Whether `size` makes the rest needless. Test parts are read whole, to keep their questions from training."""
+        if self._size is None or self._shuffle_seed is not None or part.split == "test":
+            return False
+        fewest = kept if part.split else min(map(self._count, SPLITS))
+        return fewest >= 2 * self._size  # with room for the repeats that are yet to be removed
+
+    def _count(self, split: Split) -> int:
+        return self._indexes[split].size // _INDEX.itemsize
+
+    def _batches(self, split: Split) -> Iterator[np.ndarray]:
+        """A split's index in pieces, of which there is at least one."""
+        index, length = self._indexes[split], 16 * BATCH * _INDEX.itemsize
+        return (np.frombuffer(index.read(start, length), _INDEX) for start in range(0, index.size + 1, length))
+
+    def _column(self, split: Split, name: str) -> np.ndarray:
+        return np.concatenate([batch[name].copy() for batch in self._batches(split)])
+
+    def _level_steps(self, ranked: bool) -> np.ndarray:
+        """The highest value of each level."""
+        found = [np.unique(batch["level"]) for split in SPLITS for batch in self._batches(split)]
+        values = np.unique(np.concatenate(found))
+        values = values[~np.isnan(values)]
+        if not ranked or not len(values):
+            return np.arange(values.max(initial=0) + 1)
+        if len(values) > MAX_LEVELS:
+            return np.array([band[-1] for band in np.array_split(values, BANDS)])
+        return values
+
+    def _select(self, split: Split) -> int:
+        """Settle a split's rows and their order. Returns how many there are before `size` applies."""
+        starts, levels = np.empty(self._count(split), np.int64), np.empty(self._count(split), np.int16)
+        count = 0
+        for batch in self._batches(split):
+            if split == "train":
+                batch = batch[~np.isin(batch["key"], self._banned)]
+            end = count + len(batch)
+            starts[count:end] = batch["start"]
+            levels[count:end] = np.searchsorted(self._steps[:-1], batch["level"])  # NaN sorts last
+            count = end
+        columns = starts[:count], levels[:count]
+        if self._shuffle_seed is not None:
+            for column in columns:
+                np.random.default_rng(stable_hash(self._shuffle_seed, split)).shuffle(column)
+        self._selected[split] = (columns[0][: self._size], columns[1][: self._size])
+        return count
+
+
+def _numbered(parts: Sequence[Part]) -> Iterator[tuple[Part, int, Row]]:
+    return ((part, number, row) for part in parts for number, row in enumerate(part.rows, 1))
+
+
+def _tally(counts: Counter[str]) -> str:
+    return ", ".join(f"{reason}: {count:,}" for reason, count in counts.most_common())
