@@ -9,11 +9,12 @@ from fractions import Fraction
 from typing import Any, NamedTuple
 
 MAX_LENGTH = 200_000  # characters
-MAX_DEPTH = 100  # nested brackets, signs and powers
+MAX_DEPTH = 50  # nested brackets, signs and powers
 MAX_BITS = 20_000  # of any exact value, final or on the way
 MAX_ARGUMENT = 10**6  # the size of an exponent or a function's argument, in approximate arithmetic
 
 FUNCTIONS = {name: name for name in ("sin", "cos", "tan", "sec", "asin", "acos", "atan", "exp", "log", "sqrt")}
+FUNCTIONS |= {name: name for name in ("cot", "csc", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh")}
 FUNCTIONS |= {"arcsin": "asin", "arccos": "acos", "arctan": "atan", "ln": "log", "abs": "fabs", "Abs": "fabs"}
 
 _SYMBOLS = {"^": "**", "×": "*", "·": "*", "\\times": "*", "\\cdot": "*", "÷": "/", "\\div": "/", "−": "-"}

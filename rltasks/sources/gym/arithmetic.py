@@ -15,6 +15,8 @@ from rltasks.task import Problem
 
 _DEGREES = re.compile(r"(?:°|\^\\circ|\^\{\\circ\}|degrees)$")
 _SLACK = Fraction(1, 10**9)  # for the error of a reference computed in floating point
+# gsm_symbolic's templates that cut a fraction off the result or, in 95, leave the length of a month unsaid.
+_FAULTY_STORIES = {2, 3, 4, 29, 36, 40, 49, 60, 75, 95}
 
 
 def same_number(answer: str, problem: Problem) -> float:
@@ -55,6 +57,15 @@ def _decimal(answer: str, problem: Problem) -> float:
     value = number(answer)
     rounded = _significant(value, problem.data["digits"])
     return rounded == Decimal(reference(problem)) or value == Fraction(problem.data["stepwise"])
+
+
+def _repair_story(item: Item) -> None:
+    require(item.dataset.task_indices[item.metadata["source_index"]] not in _FAULTY_STORIES, "its template is faulty")
+    require(not item.answer.startswith("-"), "more is spent than there is")
+
+
+def _amount(answer: str, problem: Problem) -> float:
+    return same_number(answer.removeprefix("\\").removeprefix("$"), problem)
 
 
 def _repair_power(item: Item) -> None:
@@ -241,7 +252,7 @@ RULES = dict.fromkeys(_PLAIN, Rule(same_number)) | {
     "decimal_arithmetic": Rule(_decimal, _repair_decimal),
     "dice": Rule(_lowest_terms),
     "fraction_simplification": Rule(_lowest_terms, _repair_fraction),
-    "gsm_symbolic": Rule(lambda answer, problem: same_number(answer.removeprefix("\\").removeprefix("$"), problem)),
+    "gsm_symbolic": Rule(_amount, _repair_story),
     "number_format": Rule(_candidate, _repair_format),
     "power_function": Rule(_power, _repair_power),
     "prime_factorization": Rule(_factors),

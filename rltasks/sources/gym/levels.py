@@ -2,42 +2,47 @@
 
 from collections.abc import Callable
 
-from rltasks.errors import ConfigError
-from rltasks.sources.gym.configs import Config, bound_pairs, build, config_class, to_json, typed
+from rltasks.sources.gym.configs import Config, bound_pairs, config_class, to_json, typed
 
-
-def _at_most(**limits: int) -> Callable[[Config], Config]:
-    return lambda level: {key: min(level[key], limit) for key, limit in limits.items()}
-
-
-# Changes to each of a task's levels.
+# Changes to each of a task's levels, where upstream's are invalid or give no usable item.
 REPAIRS: dict[str, Callable[[Config], Config]] = {
-    "caesar_cipher": lambda level: {
-        "min_rotation": min(level["min_rotation"], 15),
-        "max_rotation": min(level["max_rotation"], 25),
+    "caesar_cipher": lambda level: {"min_rotation": min(level["min_rotation"], 15), "max_rotation": min(level["max_rotation"], 25)},
+    "game_of_life": lambda level: {
+        "filled_cells": int(level["filled_cells_weights"] * level["grid_size_x"] * level["grid_size_y"])
     },
-    "knight_swap": lambda level: {"min_nodes": max(level["min_nodes"], 6)},
+    "jugs": lambda level: {"num_jugs": 3},
+    "letter_jumble": lambda level: {"min_word_len": min(level["min_word_len"], 5)},
     "modulo_grid": lambda level: {"max_target": max(level["max_target"], 1)},
-    "rubiks_cube": _at_most(cube_size=6),
-}
+    "number_format": lambda level: {"max_delta": max(level["max_delta"], 0.001)},
+    "puzzle24": lambda level: {"min_value": 1},
+    "rubiks_cube": lambda level: {"cube_size": min(level["cube_size"], 6)},
+    # A convex polygon's exterior angles add up to 360 degrees.
+    "simple_geometry": lambda level: {
+        "min_angle": max(10, 180 - 1200 // max(level["min_sides"] + level["max_sides"], 1)),
+        "max_angle": 179,
+    },
+    "sokoban": lambda level: {"min_boxes": level["min_w"] // 2 - 1, "max_boxes": level["min_w"] // 2},
+}  # fmt: skip
+
+# How many levels are kept, where the rest take seconds an item, have no items, or are no harder.
+KEPT = {"countdown": 2, "self_reference": 1, "sokoban": 10, "spell_backward": 4, "zebra_puzzles": 5}
+
+# Upstream's levels ask for more knights than its boards can swap.
+_KNIGHT_SWAP = [
+    {"min_nodes": nodes, "max_nodes": nodes + 2, "min_pieces": pieces, "max_pieces": pieces, "min_steps": steps}
+    for nodes, pieces, steps in ((7, 1, 2), (7, 2, 4), (10, 2, 10))
+]
 
 
 def ladder_of(name: str, config: Config) -> list[Config]:
-    """The config of each level, easiest first."""
+    """The config of each distinct level, easiest first."""
     config = to_json(typed(name, config))
     levels: list[Config] = []
-    errors = []
-    for band in _bands(name):
-        level = _overlay(name, band, config)
-        try:
-            build(name, level)
-        except ConfigError as error:
-            errors.append(error)
-        else:
-            if level not in levels:
-                levels.append(level)
-    if not levels:
-        raise errors[0]
+    for band in _bands(name)[: KEPT.get(name)]:
+        if name in REPAIRS:
+            band = band | REPAIRS[name](_overlay(name, band, config))
+        if (level := _overlay(name, band, config)) not in levels:
+            levels.append(level)
     return levels
 
 
@@ -45,6 +50,8 @@ def _bands(name: str) -> list[Config]:
     from reasoning_gym.coaching.base_curriculum import DefaultCurriculumContext, RangeAttributeMode
     from reasoning_gym.factory import CURRICULA
 
+    if name == "knight_swap":
+        return _KNIGHT_SWAP
     if name not in CURRICULA:
         return [{}]
     curriculum = CURRICULA[name]()
@@ -53,8 +60,7 @@ def _bands(name: str) -> list[Config]:
     bands = []
     for level in range(max(len(attribute.levels) for attribute in curriculum.attributes.values())):
         curriculum.set_global_level(level)
-        band = to_json(curriculum.generate_configuration(context=context))
-        bands.append(band | REPAIRS[name](band) if name in REPAIRS else band)
+        bands.append(to_json(curriculum.generate_configuration(context=context)))
     return bands
 
 

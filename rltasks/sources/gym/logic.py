@@ -39,8 +39,8 @@ def _roles(answer: str, problem: Problem) -> float:
 
 
 @cache
-def _follows(statements: tuple[tuple[str, int, int], ...]) -> set[bool]:
-    """Whether the last statement follows from the others, with and without assuming that no class is empty.
+def _follows(statements: tuple[tuple[str, int, int], ...]) -> bool:
+    """Whether the last statement follows from the others, given that no class is empty.
 
     A world is the set of those of a Venn diagram's eight regions that have members.
     """
@@ -50,12 +50,8 @@ def _follows(statements: tuple[tuple[str, int, int], ...]) -> set[bool]:
         return {"All": all(inside), "No": not any(inside), "Some": any(inside), "Some not": not all(inside)}[kind]
 
     worlds = [[region for region in range(8) if members >> region & 1] for members in range(256)]
-    against = [
-        world
-        for world in worlds
-        if all(holds(world, *premise) for premise in statements[:-1]) and not holds(world, *statements[-1])
-    ]
-    return {not against, not any(all(holds(world, "Some", at, at) for at in range(3)) for world in against)}
+    premises = [*statements[:-1], *(("Some", term, term) for term in range(3))]
+    return all(holds(world, *statements[-1]) for world in worlds if all(holds(world, *one) for one in premises))
 
 
 def _repair_syllogism(item: Item) -> None:
@@ -66,9 +62,7 @@ def _repair_syllogism(item: Item) -> None:
         kind, subject, negation, predicate = whole(r"(\w+) (\w+) are( not)? (\w+)", item.metadata[key])
         first, second = (terms.setdefault(term, len(terms)) for term in (subject, predicate))
         statements.append((kind + negation, first, second))
-    verdicts = _follows(tuple(statements))
-    require(len(verdicts) == 1, "the answer depends on whether a class can be empty")
-    item.answer = "Yes" if True in verdicts else "No"
+    item.answer = "Yes" if _follows(tuple(statements)) else "No"
 
 
 def _repair_family(item: Item) -> None:
@@ -132,5 +126,5 @@ RULES = {
     "graph_color": Rule(_colouring, _repair_colouring, keep=("puzzle",)),
     "knights_knaves": Rule(_roles, _repair_roles),
     "mahjong_puzzle": Rule(same_word, _repair_mahjong),
-    "syllogism": Rule(same_word, _repair_syllogism),
+    "syllogism": Rule(same_word, _repair_syllogism, note="Assume that each of these groups has members."),
 }

@@ -24,9 +24,10 @@ def _same_items(answer: str, problem: Problem) -> float:
 
 
 def _same_numbers(answer: str, problem: Problem) -> float:
-    if not answer or len(given := items(answer)) != len(wanted := items(reference(problem))):
-        return 0.0
-    return given == wanted or numbers(answer) == numbers(reference(problem))
+    if not (wanted := items(reference(problem))):
+        return "".join(answer.split()) == "[]"
+    given = items(answer)
+    return given == wanted or (len(given) == len(wanted) and numbers(answer) == numbers(reference(problem)))
 
 
 def _sentence(text: str) -> list[str]:

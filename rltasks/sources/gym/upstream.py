@@ -19,6 +19,7 @@ from rltasks.sources.gym.rule import Broken, Item
 # Searches that can stall are bounded by a count of calls to a function in their loop, as a clock would differ by rank.
 BUDGETS = {
     "ab": ("algorithmic.ab", "compute_steps", 2000),
+    "arc_1d": ("arc.arc_1d", "Random", 100_000),
     "futoshiki": ("games.futoshiki:FutoshikiDataset", "_is_valid", 600_000),
     "graph_color": ("algorithmic.graph_color", "greedy_graph_coloring", 5000),
     "jugs": ("algorithmic.jugs", "any", 300_000),
@@ -51,6 +52,9 @@ def _patch(name: str) -> None:
 
 
 def _counted(function: Callable[..., Any]) -> Callable[..., Any]:
+    if function is random.Random:  # count its draws
+        return type("Random", (random.Random,), {"getrandbits": _counted(random.Random.getrandbits)})
+
     def counted(*args: Any, **options: Any) -> Any:
         global _calls_left
         if (_calls_left := _calls_left - 1) < 0:
