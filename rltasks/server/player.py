@@ -1,0 +1,107 @@
+"""One client's place among the served problems: what the arguments of a reset mean."""
+
+import secrets
+from typing import Any
+
+from rltasks.drawing import Sample
+from rltasks.episodes import Episodes, Observation, _Sequence
+from rltasks.errors import ConfigError, check_names, check_number
+from rltasks.rollouts import Played
+from rltasks.scoring.spelling import spellings
+from rltasks.server.catalog import Catalog, Item
+from rltasks.server.datasets import GymDataset
+from rltasks.server.items import gym_of
+from rltasks.server.limits import MAX_DATASET_SIZE
+from rltasks.task import Task
+
+RESET_ARGUMENTS = ("seed", "index", "task", "level", "split", "size", "dataset_name", "dataset_config", "dataset_specs")
+SPLITS = {"validation": "test", "eval": "test", "dev": "test"}  # reasoning-core's server takes these too
+MAX_QUICK_ANSWER = 2000  # characters
+
+
+class Player(Episodes):
+    """Episodes that share their problems with other sessions, and that can come from a client's own dataset."""
+
+    def __init__(self, catalog: Catalog) -> None:
+        super().__init__(catalog.env, catalog.max_completion_length)
+        self.catalog = catalog
+        self.item: Item | None = None
+        self._dataset: GymDataset | None = None
+        self._sized: dict[str, Any] = {}  # the arguments of the last reset that gave a `size`
+        self._sequence = self._sequence._replace(split=catalog.default_split)
+
+    @property
+    def split(self) -> str | None:
+        return None if self._dataset else self._sequence.split
+
+    def begin(self, arguments: dict[str, Any]) -> Observation:
+        """Reset, by the arguments of `Episodes` or those of OpenEnv's reasoning-gym and reasoning-core servers."""
+        check_names("reset argument", arguments, RESET_ARGUMENTS)
+        check_number("size", arguments.get("size", 1), least=1, most=MAX_DATASET_SIZE, whole=True)
+        check_number("seed", arguments.get("seed", 0), least=-(2**64), most=2**64, whole=True)
+        if dataset := self._dataset_of(arguments) if arguments else self._dataset:
+            self.item, self._dataset = dataset.next(), dataset
+            self._sample, self._played, self._turns = self.item.sample, Played(), []
+            return self._observe(self.item.sample)
+        observation = self._next_of(arguments)
+        self._dataset = None
+        return observation
+
+    def begins_at_once(self, arguments: dict[str, Any]) -> bool:
+        return not arguments and self._dataset is not None and self._dataset.ready
+
+    def steps_at_once(self, reply: str) -> bool:
+        """Whether a step would wait for no worker, server or code of the operator's."""
+        settings, grader = self.env.settings, self.env.grader
+        if self._sample is None or len(reply) > MAX_QUICK_ANSWER or settings.rewards or settings.extractor:
+            return False
+        problem = self._sample.problem
+        task, answer = grader.handle(problem).task, grader.read(problem, reply).answer
+        return type(task).respond is Task.respond and (
+            answer is None or all(task.quick_score(spelling, problem) is not None for spelling in spellings(answer))
+        )
+
+    def _dataset_of(self, arguments: dict[str, Any]) -> GymDataset | None:
+        name, config = arguments.get("dataset_name"), arguments.get("dataset_config", {})
+        seed, size = arguments.get("seed", secrets.randbits(31)), arguments.get("size")
+        if "dataset_specs" in arguments and name != "composite":
+            raise ConfigError('`dataset_specs` needs dataset_name="composite".')
+        if name is None:
+            if config:
+                raise ConfigError("`dataset_config` needs a `dataset_name`.")
+            return None
+        if "task" in arguments:
+            raise ConfigError("Give either `task` or `dataset_name`.")
+        if name != "composite" and not config and not gym_of(self.catalog.find(name).task):
+            return None
+        if others := [key for key in ("index", "level", "split") if key in arguments]:
+            raise ConfigError(f"A reasoning-gym dataset has no `{others[0]}`. Use `task` in place of `dataset_name`.")
+        if name == "composite":
+            return GymDataset.composite(self.catalog, arguments.get("dataset_specs"), seed, size)
+        return GymDataset.single(self.catalog, name, config, seed, size)
+
+    def _next_of(self, arguments: dict[str, Any]) -> Observation:
+        """With a `size`, a sequence is a dataset: it goes on for a bare or repeated reset, and then starts again."""
+        going_on = not arguments or (arguments == self._sized and "index" not in arguments and not self._dataset)
+        if going_on and self._next < self._sized.get("size", float("inf")):
+            return self.reset()
+        if going_on:
+            return self.reset(index=0, **self._sequence._asdict())
+        name, split = arguments.get("task", arguments.get("dataset_name")), arguments.get("split")
+        observation = self.reset(
+            seed=arguments.get("seed"),
+            index=arguments.get("index", 0 if "size" in arguments else None),
+            task=None if name is None else self.catalog.find(name).label,
+            level=arguments.get("level"),
+            split=self.catalog.default_split if split is None else SPLITS.get(str(split), split),
+        )
+        self._sized = arguments if "size" in arguments else {}
+        return observation
+
+    def _draw(self, sequence: _Sequence, index: int, wrap: bool) -> tuple[Sample, int, int]:
+        def draw() -> Item:
+            sample, _, following = Episodes._draw(self, sequence, index, wrap)
+            return Item(sample, sample.problem.data, following)
+
+        self.item = self.catalog.items.get((sequence, index, wrap), draw)
+        return self.item.sample, index, self.item.following

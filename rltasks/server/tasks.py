@@ -1,0 +1,72 @@
+"""One client's session with the served tasks."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import Executor
+from functools import partial
+from typing import Any
+
+from openenv.core.env_server.interfaces import Environment as OpenEnvironment
+from openenv.core.env_server.types import EnvironmentMetadata, State
+
+from rltasks.episodes import Observation
+from rltasks.server.catalog import Catalog, bare_name
+from rltasks.server.limits import checked_episode_id
+from rltasks.server.models import TaskAction, TaskObservation
+from rltasks.server.player import Player
+
+
+class TaskSession(OpenEnvironment):
+    """Work that can't wait is done on the event loop, which saves two thread switches. The rest gets a thread."""
+
+    SUPPORTS_CONCURRENT_SESSIONS = True
+
+    def __init__(self, catalog: Catalog, threads: Executor) -> None:
+        super().__init__()
+        self._player, self._threads = Player(catalog), threads
+        self._episode_id: str | None = None
+        self._steps = 0
+
+    def reset(self, /, episode_id: str | None = None, **arguments: Any) -> TaskObservation:
+        episode_id = checked_episode_id(episode_id)
+        seen = self._player.begin({key: value for key, value in arguments.items() if value is not None})
+        self._episode_id, self._steps = episode_id, 0
+        return self._observe(seen, question=seen.question, prompt=seen.question, reward=0.0)
+
+    def step(self, action: TaskAction, **_: Any) -> TaskObservation:
+        player = self._player
+        seen = player.step(action.answer)
+        self._steps += 1
+        # The default format reward would take the reward past 1, where clients expect it to equal the score.
+        rewards = seen.rewards if player.env.settings.rewards else {"correctness": seen.rewards["correctness"]}
+        return self._observe(
+            seen,
+            done=seen.done,
+            reward=sum(rewards.values()),
+            rewards=rewards,
+            feedback=seen.feedback,
+            score=seen.score,
+            correct_answer=seen.answer,
+            dataset_metadata=player.item.metadata if seen.done and player.item else None,
+        )
+
+    async def reset_async(self, /, **arguments: Any) -> TaskObservation:
+        return await self._run(partial(self.reset, **arguments), self._player.begins_at_once(arguments))
+
+    async def step_async(self, action: TaskAction, **_: Any) -> TaskObservation:
+        return await self._run(partial(self.step, action), self._player.steps_at_once(action.answer))
+
+    @property
+    def state(self) -> State:
+        return State(episode_id=self._episode_id, step_count=self._steps)
+
+    def get_metadata(self) -> EnvironmentMetadata:
+        labels = [entry.label for entry in self._player.catalog.env.entries]
+        return EnvironmentMetadata(name="rltasks", description=f"Reasoning tasks: {', '.join(labels)}")
+
+    async def _run(self, work: Callable[[], TaskObservation], at_once: bool) -> TaskObservation:
+        return work() if at_once else await asyncio.get_running_loop().run_in_executor(self._threads, work)
+
+    def _observe(self, seen: Observation, **fields: Any) -> TaskObservation:
+        name = bare_name(self._player.catalog.find(seen.task).task.name)
+        return TaskObservation(task=seen.task, task_name=name, level=seen.level, split=self._player.split, **fields)

@@ -1,0 +1,238 @@
+"""Connections to one OpenEnv server, shared by every thread of a process.
+
+A connection is a session, and a server has few. So an idle one is kept only briefly, or it would starve other ranks.
+"""
+
+import ipaddress
+import json
+import logging
+import os
+import random
+import threading
+import time
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import AbstractContextManager, ExitStack, suppress
+from typing import Any, NamedTuple, TypeVar
+from urllib.parse import urlsplit
+
+from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
+from websockets.frames import CloseCode
+from websockets.sync.client import ClientConnection, connect
+
+from rltasks.errors import ConfigError, TaskError
+
+logger = logging.getLogger(__name__)
+T = TypeVar("T")
+
+MAX_OPEN = 256  # sessions, counting those parked in the middle of an episode
+MAX_REPLY_BYTES = 64 << 20
+LINGER = 2.0  # seconds that an idle session stays open,
+LINGER_PARKED = 30.0  # if it is in the middle of an episode,
+LINGER_CROWDED = 0.1  # and if the server was recently full
+CROWDED_FOR = 60.0
+MAX_PAUSE = 1.0  # seconds between two tries
+
+
+class Reply(NamedTuple):
+    observation: dict[str, Any]
+    reward: Any
+    done: bool
+    error: str | None = None  # why the server refused the request
+
+
+class _Full(Exception):
+    """The server has no free session."""
+
+
+def parse_url(text: str) -> tuple[str, str]:
+    """The server's address as it is shown, and that of its WebSocket."""
+    url = text.strip().rstrip("/")
+    try:
+        parts = urlsplit(url if "://" in url else f"http://{url}")
+        scheme = {"http": "ws", "https": "wss", "ws": "ws", "wss": "wss"}.get(parts.scheme)
+        valid = scheme and parts.hostname and parts.port != 0 and not (parts.query or parts.fragment)
+    except ValueError:
+        valid = False
+    if "@" in url:
+        raise ConfigError("An openenv: address is logged, so it can't hold a password. Use `token_variable`.")
+    if not valid:
+        raise ConfigError(f"{text!r} is not a server's address. Write it as openenv:http://127.0.0.1:8000.")
+    path = parts.path.removesuffix("/ws").removesuffix("/web")
+    return url, f"{scheme}://{parts.netloc}{path}/ws"
+
+
+def is_loopback(host: str | None) -> bool:
+    with suppress(ValueError):
+        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
+    return False
+
+
+class Session:
+    def __init__(self, connection: AbstractContextManager[ClientConnection]) -> None:
+        stack = ExitStack()
+        self.socket, self.close = stack.enter_context(connection), stack.close
+        self.place: Hashable = None  # names the point of an unfinished episode where the session stands
+        self.replies: list[Reply] = []  # of that episode
+        self.idle_since = 0.0
+
+    def ask(self, requests: Sequence[tuple[str, dict[str, Any]]], timeout: float) -> list[Reply]:
+        """Send all the requests before reading any reply, so that they share one round trip."""
+        with suppress(ConnectionClosed):  # a full server gives its reason and hangs up: read on, for the reason
+            for kind, data in requests:
+                message = json.dumps({"type": kind, "data": data}, ensure_ascii=False)
+                self.socket.send(message.encode(errors="replace"), text=True)
+        return [_parse(self.socket.recv(timeout)) for _ in requests]
+
+
+def _parse(text: str | bytes) -> Reply:
+    try:
+        message = json.loads(text)
+        data = message["data"]
+        if message["type"] != "error":
+            return Reply(dict(data["observation"]), data.get("reward"), bool(data.get("done")))
+        code, reason = data.get("code"), f"{data.get('message')} {data.get('errors') or ''}".strip()[:2000]
+    except (ValueError, TypeError, KeyError, AttributeError):
+        raise TaskError(f"This is not an OpenEnv server's reply: {text!r:.200}") from None
+    if code == "CAPACITY_REACHED":
+        raise _Full
+    if code in ("SESSION_ERROR", "FACTORY_ERROR"):
+        raise ConnectionError(reason)
+    return Reply({}, None, True, reason)
+
+
+class Pool:
+    def __init__(self, address: str, token: str | None) -> None:
+        self.address = address
+        self._headers = {"Authorization": f"Bearer {token}"} if token else {}
+        self._changed = threading.Condition()
+        self._idle: list[Session] = []
+        self._open = 0
+        self._room = MAX_OPEN  # how many sessions we held when the server was last full
+        self._full_at = self._failed_at = -float("inf")
+        self._down_since: float | None = None
+        self._reached = self._sweeping = False
+
+    def run(self, work: Callable[[Session], T], place: Hashable, timeout: float, busy_timeout: float) -> T:
+        """Call `work` with a session, by preference one at `place`, and again with another if that one is lost."""
+        began, pause = time.monotonic(), 0.02
+        failing_since: float | None = None
+        while True:
+            tried = time.monotonic()
+            try:
+                return self._try(work, place, timeout)
+            except _Full:
+                failing_since = self._down_since = None
+                if time.monotonic() - began > busy_timeout:
+                    raise TaskError(
+                        f"The OpenEnv server at {self.address} had no free session for {busy_timeout:g} s "
+                        "(`busy_timeout`)."
+                    ) from None
+                with self._changed:
+                    self._changed.wait_for(lambda: self._idle, pause * random.SystemRandom().uniform(0.5, 1.5))
+            except (OSError, WebSocketException) as error:
+                failing_since = min(failing_since or tried, self._note_failure(error, tried, timeout))
+                if time.monotonic() - failing_since >= timeout:
+                    raise TaskError(
+                        f"The OpenEnv server at {self.address} did not answer for {timeout:g} s (`timeout`). Is it "
+                        f"running? The last error was: {error or type(error).__name__}"
+                    ) from None
+                time.sleep(pause)
+            pause = min(2 * pause, MAX_PAUSE)
+
+    def _try(self, work: Callable[[Session], T], place: Hashable, timeout: float) -> T:
+        session = self._take(place)
+        try:
+            session = session or Session(self._connect(timeout))
+            result = work(session)
+        except BaseException as error:
+            with self._changed:
+                self._open -= 1
+                if isinstance(error, _Full):
+                    self._full_at, self._room = time.monotonic(), self._open
+                stale = self._drop(lambda _: True) if isinstance(error, ConnectionClosed) else []  # lost along with it
+            for lost in filter(None, [session, *stale]):
+                lost.close()
+            raise
+        with self._changed:
+            self._reached, self._down_since, session.idle_since = True, None, time.monotonic()
+            self._idle.append(session)
+            self._changed.notify()
+            if not self._sweeping:
+                self._sweeping = True
+                threading.Thread(target=self._sweep, daemon=True).start()
+        return result
+
+    def _take(self, place: Hashable) -> Session | None:
+        """An idle session, or None as leave to open one. A parked episode is given up only for lack of room."""
+        with self._changed:
+            for wanted in (place, None):
+                for at in reversed(range(len(self._idle))):
+                    if self._idle[at].place == wanted:
+                        return self._idle.pop(at)
+            if self._idle and self._open >= (self._room if self._crowded() else MAX_OPEN):
+                return self._idle.pop()
+            self._open += 1
+            return None
+
+    def _connect(self, timeout: float) -> AbstractContextManager[ClientConnection]:
+        return connect(
+            self.address,
+            additional_headers=self._headers,
+            proxy=None if is_loopback(urlsplit(self.address).hostname) else True,
+            compression=None,
+            open_timeout=timeout,
+            ping_interval=None,
+            close_timeout=1,
+            max_size=MAX_REPLY_BYTES,
+            max_queue=None,
+        )
+
+    def _note_failure(self, error: Exception, tried: float, timeout: float) -> float:
+        """When this outage began. Threads share that, so a dead server is waited for once."""
+        if (
+            isinstance(error, InvalidStatus)
+            and not self._reached
+            and error.response.status_code in (200, 401, 403, 404)
+        ):
+            raise TaskError(f"No OpenEnv server lets us in at {self.address}: {error}.") from None
+        frames = (error.rcvd, error.sent) if isinstance(error, ConnectionClosed) else ()
+        if any(frame and frame.code == CloseCode.MESSAGE_TOO_BIG for frame in frames):
+            raise TaskError(f"A message to or from {self.address} is too large: {error}.") from None
+        with self._changed:
+            if self._down_since is None or tried - self._failed_at > 2 * MAX_PAUSE:
+                self._down_since = tried
+                logger.warning(f"No answer from {self.address} ({error}). Trying again for up to {timeout:g} s.")
+            self._failed_at = time.monotonic()
+            return self._down_since
+
+    def _crowded(self) -> bool:
+        return time.monotonic() - self._full_at < CROWDED_FOR
+
+    def _drop(self, chosen: Callable[[Session], bool]) -> list[Session]:
+        dropped = list(filter(chosen, self._idle))
+        self._idle = [session for session in self._idle if session not in dropped]
+        self._open -= len(dropped)
+        return dropped
+
+    def _expired(self, session: Session) -> bool:
+        linger = LINGER_CROWDED if self._crowded() else LINGER if session.place is None else LINGER_PARKED
+        return time.monotonic() - session.idle_since > linger
+
+    def _sweep(self) -> None:
+        """Close idle sessions, until none is left."""
+        left = True
+        while left:
+            time.sleep(LINGER_CROWDED)
+            with self._changed:
+                expired = self._drop(self._expired)
+                left = self._sweeping = bool(self._idle)
+            for session in expired:
+                session.close()
+
+
+_pools: dict[tuple[int, str, str | None], Pool] = {}  # by process id: a forked child must not use its parent's
+
+
+def pool_for(address: str, token: str | None) -> Pool:
+    key = (os.getpid(), address, token)
+    return _pools.get(key) or _pools.setdefault(key, Pool(address, token))

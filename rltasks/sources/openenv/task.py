@@ -1,0 +1,208 @@
+"""A server's episodes as a task.
+
+A problem is the arguments of a reset, so scoring needs no session of its own: it resets again, checks that the server
+asks the question that the model was shown, and steps.
+"""
+
+import copy
+import json
+import math
+import os
+import random
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from rltasks.errors import ConfigError, TaskError
+from rltasks.sources.openenv.sessions import Reply, Session, pool_for
+from rltasks.task import TEST_ONE_IN, Problem, Split, Task, Turn, stable_hash
+
+TEXT_FIELDS = ("question", "prompt", "problem", "instruction", "text", "message", "observation")
+PROBES = 4  # seeds tried, to learn how a server behaves
+MAX_REMEMBERED = 100_000  # turns whose feedback a replay is checked against
+
+_shown: dict[int, int] = {}  # hashes of a point in an episode, and of the feedback given there
+_lock = threading.Lock()
+_probing = threading.Lock()
+
+
+class Habits(NamedTuple):
+    """What a server's first observations tell of it."""
+
+    question_field: str
+    reveals: bool  # like the reasoning servers: `seed` with size=1 is one problem, and a step reveals its answer
+    has_splits: bool
+    hides_state: bool  # every seed opens with the same words, as in a guessing game
+
+
+@dataclass(kw_only=True, eq=False)
+class RemoteTask(Task):
+    name: str
+    address: str
+    arguments: dict[str, Any]
+    seed_field: str
+    question_field: str | None
+    answer_field: str
+    feedback_field: str | None
+    reward_field: str | None
+    reward_range: tuple[float, float]
+    episode_reward: str
+    threads: int
+    timeout: float
+    busy_timeout: float
+    token_variable: str | None
+    _habits: Habits | None = None
+    _split: Split | None = None
+
+    def for_split(self, split: Split) -> Task | None:
+        habits = self._probe()
+        if not (habits.has_splits or habits.hides_state):
+            return None
+        own = copy.copy(self)
+        own._split = split
+        return own
+
+    def generate(self, rng: random.Random, level: int) -> Problem:
+        habits, seed = self._probe(), rng.getrandbits(31)
+        if self._split and not habits.has_splits:
+            seed += (0 if self._split == "test" else rng.randrange(1, TEST_ONE_IN)) - seed % TEST_ONE_IN
+        reset = self._reset(seed, habits.reveals)
+        if self._split and habits.has_splits:
+            reset["split"] = self._split
+        first, *revealed = self._play(reset, [""] if habits.reveals else [], resumable=False)
+        answer = revealed[0].observation.get("correct_answer") if revealed else None
+        data = {"reset": reset, "field": habits.question_field}
+        return Problem(self._text(first, [habits.question_field], "question_field"), answer, data)
+
+    def score(self, answer: str, problem: Problem) -> float:
+        steps = self._steps([answer], problem, resumable=False)
+        if (value := self._value(steps)) is None:
+            raise TaskError(f"{self.name} gave no reward for one answer, and its episode goes on. Set `max_turns`.")
+        return value
+
+    def respond(self, answers: Sequence[str], problem: Problem) -> Turn:
+        steps = self._steps(answers, problem, resumable=True)
+        fields = [self.feedback_field] if self.feedback_field else ["feedback", problem.data["field"], *TEXT_FIELDS]
+        point = stable_hash(self.address, problem.data["reset"])
+        feedback = None
+        for turn, (answer, step) in enumerate(zip(answers, steps, strict=True), 1):
+            feedback = None if step.done else self._text(step, fields, "feedback_field")
+            point = stable_hash(point, answer)
+            if (step.done and turn < len(answers)) or not _agrees(point, feedback):
+                raise TaskError(f"{self.name} answered turn {turn} differently when the episode was replayed. {_SEEDS}")
+            if step.done:
+                break
+        return Turn(self._value(steps) or 0.0, feedback)
+
+    def _reset(self, seed: int, one_problem: bool) -> dict[str, Any]:
+        return {**self.arguments, self.seed_field: seed, **({"size": 1} if one_problem else {})}
+
+    def _probe(self) -> Habits:
+        with _probing:
+            if self._habits is None:
+                (first,) = self._play(self._reset(0, "dataset_name" in self.arguments), [], resumable=False)
+                reveals = "dataset_name" in self.arguments or "correct_answer" in first.observation
+                fields = [self.question_field] if self.question_field else TEXT_FIELDS
+                field = self._field(first, fields, "question_field")
+                *questions, again = (
+                    self._text(
+                        self._play(self._reset(seed, reveals), [], resumable=False)[0], [field], "question_field"
+                    )
+                    for seed in (*range(PROBES), 0)
+                )
+                if again != questions[0]:
+                    raise TaskError(f"{self.name} asks different questions for the same seed. {_SEEDS}")
+                has_splits = first.observation.get("split") in ("train", "test") and "split" not in self.arguments
+                self._habits = Habits(field, reveals, has_splits, not reveals and len(set(questions)) == 1)
+            return self._habits
+
+    def _play(self, reset: dict[str, Any], answers: Sequence[str], resumable: bool) -> list[Reply]:
+        """The replies to a reset and to each answer. A session that has had the others gets just the last."""
+        episode = json.dumps(reset)
+        before = (episode, *answers[:-1]) if resumable else None
+        requests = [("reset", reset), *(("step", {self.answer_field: answer}) for answer in answers)]
+
+        def work(session: Session) -> list[Reply]:
+            replies = session.replies if before and session.place == before else []
+            replies = replies + session.ask(requests[len(replies) :], self.timeout)
+            going = resumable and not replies[-1].done
+            session.place, session.replies = ((episode, *answers), replies) if going else (None, [])
+            return replies
+
+        token = os.environ.get(self.token_variable, "").strip() if self.token_variable else None
+        if token == "":
+            raise ConfigError(f"The variable {self.token_variable}, named by `token_variable`, is not set.")
+        replies = pool_for(self.address, token).run(work, before, self.timeout, self.busy_timeout)
+        if replies[0].error is not None:
+            raise TaskError(f"{self.name} refused the reset {episode:.300}: {replies[0].error}")
+        return replies
+
+    def _steps(self, answers: Sequence[str], problem: Problem, resumable: bool) -> list[Reply]:
+        first, *steps = self._play(problem.data["reset"], answers, resumable)
+        if (question := self._text(first, [problem.data["field"]], "question_field")) != problem.question:
+            raise TaskError(
+                f"{self.name} can't reproduce a problem: the model was shown {problem.question!r:.120}, but the same "
+                f"reset now gives {question!r:.120}. Was the server restarted with other tasks?"
+            )
+        for answer, step in zip(answers, steps, strict=True):
+            if step.error is not None:
+                action = json.dumps({self.answer_field: answer[:80]})
+                raise TaskError(f"{self.name} refused the action {action} (see `answer_field`): {step.error}")
+            if step.done:
+                break
+        return steps
+
+    def _value(self, steps: Sequence[Reply]) -> float | None:
+        """The episode's reward so far, from 0 to 1. None if it goes on and has had none."""
+        last = steps[-1].observation
+        if self.reward_field:
+            rewards = [_lookup(step.observation, self.reward_field) for step in steps]
+        elif "correct_answer" in last and last.get("score") is not None:  # correctness, apart from any shaping
+            rewards = [last["score"]]
+        else:
+            rewards = [step.reward for step in steps]
+        if not (given := [reward for reward in rewards if reward is not None]):
+            if steps[-1].done:
+                raise TaskError(f"{self.name} ended an episode with no reward. Is it in a `reward_field` of {[*last]}?")
+            return None
+        if not all(isinstance(reward, int | float) and math.isfinite(reward) for reward in given):
+            raise TaskError(f"{self.name} gave a reward that is not a finite number: {given!r:.80}.")
+        low, high = self.reward_range
+        total = math.fsum(given) if self.episode_reward == "sum" else given[-1]
+        if not 0 <= (value := round((total - low) / (high - low), 9)) <= 1:
+            raise TaskError(
+                f"{self.name} gave an episode the reward {total:g}, outside its `reward_range` of [{low:g}, {high:g}]. "
+                "Set that to the lowest and highest reward of an episode."
+            )
+        return value
+
+    def _field(self, reply: Reply, fields: Sequence[str], option: str) -> str:
+        present = [field for field in fields if _lookup(reply.observation, field) is not None]
+        if not present:
+            raise TaskError(
+                f"{self.name} gave an observation with no {' or '.join(dict.fromkeys(fields))}. Set `{option}` to one "
+                f"of its fields: {json.dumps(reply.observation):.300}"
+            )
+        return next((field for field in present if _lookup(reply.observation, field) != ""), present[0])
+
+    def _text(self, reply: Reply, fields: Sequence[str], option: str) -> str:
+        value = _lookup(reply.observation, self._field(reply, fields, option))
+        return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+_SEEDS = "A rollout can be scored only if the reset's seed decides the episode: check `seed_field` and `config`."
+
+
+def _lookup(value: Any, path: str) -> Any:
+    for key in path.split("."):
+        value = value.get(key) if isinstance(value, Mapping) else None
+    return value
+
+
+def _agrees(point: int, feedback: str | None) -> bool:
+    """Whether this is the feedback that was given at this point before, if any was."""
+    with _lock:
+        if len(_shown) >= MAX_REMEMBERED:
+            _shown.clear()
+        return _shown.setdefault(point, digest := stable_hash(feedback)) == digest
