@@ -9,28 +9,79 @@ from rltasks.scoring.compare import parse_number
 from rltasks.scoring.spelling import spellings
 
 FUNCTIONS = "(?:arc)?(?:sin|cos|tan|cot|sec|csc)h?|log|ln|exp|sqrt|pi|infty"
+TRIGONOMETRY = re.compile(r"\\(?:sin|cos|tan|cot|sec|csc)")
 
 _SYMBOLS = str.maketrans(
     {
         **dict.fromkeys("−–", "-"),
         **dict.fromkeys("×·⋅", "\\cdot "),
         **dict.fromkeys("°º", "^\\circ "),
-        **{"÷": "/", "⁄": "/", "π": "\\pi ", "∞": "\\infty ", "√": "\\sqrt ", "∛": "\\sqrt[3]", "±": "\\pm "},
-        **{"≤": "\\le ", "≥": "\\ge ", "≠": "\\ne ", "≈": "\\approx ", "∪": "\\cup ", "∩": "\\cap ", "∈": "\\in "},
-        **{"∅": "\\emptyset ", "ℝ": "\\mathbb{R}", "θ": "\\theta ", "’": "'"},
+        "÷": "/",
+        "⁄": "/",
+        "π": "\\pi ",
+        "∞": "\\infty ",
+        "√": "\\sqrt ",
+        "∛": "\\sqrt[3]",
+        "±": "\\pm ",
+        "≤": "\\le ",
+        "≥": "\\ge ",
+        "≠": "\\ne ",
+        "≈": "\\approx ",
+        "∪": "\\cup ",
+        "∩": "\\cap ",
+        "∈": "\\in ",
+        "∅": "\\emptyset ",
+        "ℝ": "\\mathbb{R}",
+        "θ": "\\theta ",
+        "’": "'",
         **{fraction: " " + unicodedata.normalize("NFKC", fraction).replace("⁄", "/") for fraction in "½⅓⅔¼¾⅕⅛⅜⅝⅞"},
     }
 )
 _SUPERSCRIPT = re.compile("[⁻⁰¹²³⁴-⁹]+")
 _COMMANDS = {
-    **dict.fromkeys("left right big Big bigl bigr Bigl Bigr bigg displaystyle textstyle boxed ! ( ) [ ]".split(), ""),
+    **dict.fromkeys(
+        [
+            "left",
+            "right",
+            "big",
+            "Big",
+            "bigl",
+            "bigr",
+            "Bigl",
+            "Bigr",
+            "bigg",
+            "displaystyle",
+            "textstyle",
+            "boxed",
+            "!",
+            "(",
+            ")",
+            "[",
+            "]",
+        ],
+        "",
+    ),
     **dict.fromkeys([",", ";", ":", " ", "\n", "quad", "qquad", "rm", "bf"], " "),
-    **dict.fromkeys("textbf textit textrm textnormal texttt mathrm mathbf mathit mbox".split(), "\\text"),
+    **dict.fromkeys(
+        ["textbf", "textit", "textrm", "textnormal", "texttt", "mathrm", "mathbf", "mathit", "mbox"], "\\text"
+    ),
     **dict.fromkeys(("dfrac", "tfrac", "cfrac"), "\\frac"),
     **dict.fromkeys(("dbinom", "tbinom"), "\\binom"),
     **dict.fromkeys(("degree", "textdegree"), "^\\circ"),
-    **{"times": "\\cdot", "div": "/", "leq": "\\le", "geq": "\\ge", "neq": "\\ne", "lt": "<", "gt": ">", "%": "%"},
-    **{"varnothing": "\\emptyset", "lbrace": "\\{", "rbrace": "\\}", "langle": "(", "rangle": ")", "$": "¤"},
+    "times": "\\cdot",
+    "div": "/",
+    "leq": "\\le",
+    "geq": "\\ge",
+    "neq": "\\ne",
+    "lt": "<",
+    "gt": ">",
+    "%": "%",
+    "varnothing": "\\emptyset",
+    "lbrace": "\\{",
+    "rbrace": "\\}",
+    "langle": "(",
+    "rangle": ")",
+    "$": "¤",
 }
 _ARGUMENT = r"(\{[^{}]*\}|\\[a-zA-Z]+|[^\s{}\\])"
 
@@ -99,7 +150,11 @@ def respell(text: str) -> str:
 
 def compact(text: str) -> str:
     """Normalized text without `\\text`, and with spaces only between two letters or two digits."""
-    return _NEEDLESS_SPACE.sub("", " ".join(_TEXT_GROUP.sub(r" \1 ", text).split()))
+    spaced = " ".join(_TEXT_GROUP.sub(r" \1 ", text).split())
+    tight = _NEEDLESS_SPACE.sub("", spaced)
+    if ", " in spaced and parse_number(tight) is not None:  # `5, 600` is a list
+        return tight.replace(",", ", ")
+    return tight
 
 
 def rational(text: str) -> Fraction | None:

@@ -10,18 +10,28 @@ from functools import lru_cache
 from typing import Any
 
 import sympy
-from latex2sympy2_extended.latex2sympy2 import ConversionConfig, _Latex2Sympy, comma_number_regex
-from math_verify.grader import should_treat_as_complex, sympy_expr_eq
+from latex2sympy2_extended.latex2sympy2 import (
+    ConversionConfig,
+    _Latex2Sympy,
+    comma_number_regex,
+    is_expr_of_only_symbols,
+)
+from math_verify.grader import (
+    is_equation,
+    should_treat_as_complex,
+    sympy_expr_eq,
+    take_first_relation,
+    take_last_relation,
+)
 from sympy.core.evalf import PrecisionExhausted
 
 from rltasks.scoring.compare import parse_number
-from rltasks.scoring.math.notation import rational, rounds_to
+from rltasks.scoring.math.notation import TRIGONOMETRY, rational, rounds_to
 
 DIGITS = 300  # math-verify takes a difference that vanishes at this precision for zero
 
 _MIXED = re.compile(r"(?<![\d.])\d+\\frac\{\d+\}\{\d+\}")
 _GROUPED = re.compile(r"(?<=\{)[1-9]\d{0,2}(?:,\d{3})+(?=\})")
-_TRIG = re.compile(r"\\(?:sin|cos|tan|cot|sec|csc)")
 _MISREAD = re.compile(r"\d \d|\d_")  # the parser joins such digits, and drops a numeral's base
 _UNDONE = re.compile(r"\\(?:int|sum|prod|lim|det|gcd|lcm|max|min|operatorname)(?![a-z])|\\frac\{d\}|vmatrix")
 
@@ -57,7 +67,7 @@ def _parse(text: str, real: bool) -> Any:
     text = text.replace("°", "^{\\circ}").replace("%", "\\%").replace("¤", "")
     config = ConversionConfig(lowercase_symbols=False)
     try:
-        parsed = _Parser(is_real=real, convert_degrees=bool(_TRIG.search(text)), config=config).parse(text)
+        parsed = _Parser(is_real=real, convert_degrees=bool(TRIGONOMETRY.search(text)), config=config).parse(text)
     except MemoryError:
         raise
     except Exception:  # the parser raises this class itself
@@ -100,6 +110,11 @@ def _same(given: Any, wanted: Any) -> bool:
     for equation in given.atoms(sympy.Eq):  # math-verify reads `5=4` as 4
         if all(_is_scalar(side) and side.is_number for side in equation.args) and not _same_scalar(*equation.args):
             return False
+    if is_equation(given) and _is_scalar(wanted):  # `x=4` states 4, but `2x+1=4` doesn't
+        name = take_first_relation(given).lhs
+        if not (is_expr_of_only_symbols(name) or isinstance(name, sympy.Function) or _same(name, wanted)):
+            return False
+        return _same(take_last_relation(given).rhs, wanted)
     if isinstance(wanted, sympy.FiniteSet) and (pair := _as_tuple(given)) is not None:  # brackets claim an order
         given, wanted = pair, sympy.Tuple(*getattr(wanted, "_unsorted_args", wanted.args))
     elif isinstance(wanted, sympy.MatrixBase) != isinstance(given, sympy.MatrixBase) and _as_tuple(given):

@@ -1,29 +1,118 @@
 """Telling a quantity's unit from the rest of it."""
 
 import re
+from string import ascii_lowercase
 from typing import NamedTuple
 
-from rltasks.scoring.math.notation import compact
+from rltasks.scoring.math.notation import TRIGONOMETRY, compact
 
 SCALES = {"dozen": 12, "hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
 
 _ALIASES = {
     alias: names.split()[0]
-    for names in (
-        "mm millimeter millimetre|cm centimeter centimetre|m meter metre|km kilometer kilometre|in inch inche|"
-        "ft foot feet|yd yard|mi mile|mg milligram|g gram|kg kilogram|lb pound £|oz ounce|ml milliliter millilitre|"
-        "l liter litre|gal gallon|s sec second|min minute|h hr hour|yr year|° deg degree|rad radian|% percent|"
-        "¤ dollar usd|€ euro|cent ¢|/ per|2 sq square|3 cu cubic|c celsius|f fahrenheit|am|pm|mph|kph|hz"
-    ).split("|")
+    for names in [
+        "mm millimeter millimetre",
+        "cm centimeter centimetre",
+        "m meter metre",
+        "km kilometer kilometre",
+        "in inch inche",
+        "ft foot feet",
+        "yd yard",
+        "mi mile",
+        "mg milligram",
+        "g gram",
+        "kg kilogram",
+        "lb pound £",
+        "oz ounce",
+        "ml milliliter millilitre",
+        "l liter litre",
+        "gal gallon",
+        "s sec second",
+        "min minute",
+        "h hr hour",
+        "yr year",
+        "° deg degree",
+        "rad radian",
+        "% percent",
+        "¤ dollar usd",
+        "€ euro",
+        "cent ¢",
+        "/ per",
+        "2 sq square",
+        "3 cu cubic",
+        "c celsius",
+        "f fahrenheit",
+        "am",
+        "pm",
+        "mph",
+        "kph",
+        "hz",
+    ]
     for alias in names.split()
 }
 _SPEEDS = {"mph": ("/", "h", "mi"), "kph": ("/", "h", "km")}
 # Words after a number that change or withdraw it.
 _NOT_UNITS = {
-    *"not no isn or and but nor either maybe perhaps probably wrong incorrect false is if unless than at".split(),
-    *"plus minus times over divided squared cubed factorial root power mod modulo negative point half halve".split(),
-    *"zero one two three four five six seven eight nine ten third fourth fifth sixth eighth tenth hundredth".split(),
-    *"thousandth millionth quadrillion lakh crore k bn".split(),
+    *[
+        "not",
+        "no",
+        "isn",
+        "or",
+        "and",
+        "but",
+        "nor",
+        "either",
+        "maybe",
+        "perhaps",
+        "probably",
+        "wrong",
+        "incorrect",
+        "false",
+        "is",
+        "if",
+        "unless",
+        "than",
+        "at",
+    ],
+    *[
+        "plus",
+        "minus",
+        "times",
+        "over",
+        "divided",
+        "squared",
+        "cubed",
+        "factorial",
+        "root",
+        "power",
+        "mod",
+        "modulo",
+        "negative",
+        "point",
+        "half",
+        "halve",
+    ],
+    *[
+        "zero",
+        "one",
+        "two",
+        "three",
+        "four",
+        "five",
+        "six",
+        "seven",
+        "eight",
+        "nine",
+        "ten",
+        "third",
+        "fourth",
+        "fifth",
+        "sixth",
+        "eighth",
+        "tenth",
+        "hundredth",
+    ],
+    *["thousandth", "millionth", "quadrillion", "lakh", "crore", "k", "bn"],
 }
 _CURRENCY = re.compile(r"(-?) ?([¤€£]) ?")
 _TOKEN = re.compile(r"\\text\{([^{}]*)\}|\^\{([23])\}|(\\[a-zA-Z]+)|([a-zA-Z][a-zA-Z.]*|[°%¢€/])|\S")
@@ -38,9 +127,11 @@ class Quantity(NamedTuple):
 
 
 def is_word(letters: str) -> bool:
-    """Whether a run of letters reads as a word. Products of variables, such as `abc`, are short or in order."""
+    """Whether a run of letters reads as a word. Products of variables, such as `abx`, are short and in order."""
     lower = letters.lower()
-    return len(lower) > 2 and not set(lower).isdisjoint("aeiouy") and list(lower) != sorted(lower)
+    if len(lower) < 3 or set(lower).isdisjoint("aeiou" if len(lower) == 3 else "aeiouy") or lower in ascii_lowercase:
+        return False
+    return len(lower) > 3 or lower == "not" or list(lower) != sorted(lower)
 
 
 def quantity(text: str, expected: tuple[str, ...] = ()) -> Quantity:
@@ -90,6 +181,8 @@ def _unit_words(token: re.Match[str], text: str, expected: tuple[str, ...], in_u
 
 
 def _is_amount(body: str) -> bool:
+    if TRIGONOMETRY.search(body):  # a final degree sign belongs to the angle
+        return False
     return bool(body) and (body[-1].isdigit() or body[-1] in "})" or body.endswith("\\pi"))
 
 

@@ -15,7 +15,14 @@ _SYNONYMS = {
     **dict.fromkeys(("dfrac", "tfrac", "cfrac"), "frac"),
     **dict.fromkeys(("dbinom", "tbinom"), "binom"),
     **dict.fromkeys(("times", "cdot"), "*"),
-    **{"leq": "le", "geq": "ge", "neq": "ne", "lt": "<", "gt": ">", "vert": "|", "mid": "|", "bar": "overline"},
+    "leq": "le",
+    "geq": "ge",
+    "neq": "ne",
+    "lt": "<",
+    "gt": ">",
+    "vert": "|",
+    "mid": "|",
+    "bar": "overline",
 }
 _SYMBOLS = str.maketrans(
     {**dict.fromkeys("‘’“”\u200b\ufeff"), **dict.fromkeys("−–—‐", "-"), **dict.fromkeys("×·⋅", "*")}

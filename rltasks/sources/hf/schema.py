@@ -32,6 +32,7 @@ _LEVEL_WORDS = ("very easy", "easy", "medium", "hard", "very hard")
 _NO_LEVEL = ("", "?", "level ?", "n/a", "na", "nan", "none", "null", "unknown", "-")
 _NO_ANSWER = ("n/a", "#n/a", "nan", "null", "#value!", "#ref!", "#div/0!", "#name?", "#num!", "?")
 _COMMA_NUMBER = re.compile(r"[-−]?(?:\d+|\d{1,3}(?:\.\d{3})+),\d+|[-−]?[1-9]\d{0,2}(?:\.\d{3})+")
+_EATEN_LATEX = re.compile(r"\frac|\x08[a-z]{2}|\t(?:imes\b|ext\{|heta\b)|\right[)\]|\\]")  # \f is a form feed
 _ROLES = {"human": "user", "gpt": "assistant"}
 
 
@@ -66,8 +67,11 @@ class Schema:
 
     def problem(self, row: Row) -> Problem:
         layout = self._layout(row)
-        question, messages = _question(_cell(row, layout.question))
-        cell = _cell(row, layout.answer)
+        asked, cell = _cell(row, layout.question), _cell(row, layout.answer)
+        for text in (asked, cell):
+            if isinstance(text, str) and not text.isprintable() and (eaten := _EATEN_LATEX.search(text)):
+                raise Unusable("broken_latex", f"{eaten[0]!r} has a control character. In JSON, double each backslash.")
+        question, messages = _question(asked)
         scoring = self.scoring or ("multiple_choice" if layout.choices else "math")
         gold, *others = alternatives(self._gold(cell, scoring, isinstance(row, SemicolonRow)))
         problem = Problem(question, gold, {} if scoring == "math" else {"scoring": scoring}, messages)
