@@ -1,0 +1,102 @@
+"""Finding a doomed run before it starts: `check` for an environment, and `check_recipe` for a recipe."""
+
+from dataclasses import replace
+from typing import Any
+
+from rltasks.checking.level import CHARACTERS_PER_TOKEN, LevelCheck
+from rltasks.checking.report import LevelReport, Report, fault_of
+from rltasks.entries import load_entries
+from rltasks.environment import Environment
+from rltasks.errors import ConfigError, check_number
+from rltasks.recipe import Recipe
+from rltasks.settings import SETTING_NAMES
+
+SIZE = 128  # problems for each level, at most
+SECONDS = 8.0  # shared among the levels
+MAX_COMPLETION_LENGTH = 512  # TRL's default
+
+
+def check(
+    env: Environment,
+    tokenizer: Any = None,
+    max_completion_length: int | None = None,
+    size: int = SIZE,
+    seconds: float = SECONDS,
+) -> Report:
+    """Check every level of every task, on up to `size` problems each. Sampling stops after about `seconds` in all."""
+    check_number("size", size, least=2, most=100_000, whole=True)
+    check_number("seconds", seconds)
+    report, share = Report(), seconds / sum(len(entry.levels) for entry in env.entries)
+    if tokenizer is None:
+        report.notes.append(f"With no tokenizer, lengths are estimated at {CHARACTERS_PER_TOKEN} characters a token.")
+    if env.grader.reader.extractor:
+        report.notes.append("References were scored without the custom extractor, whose format is unknown.")
+    for entry in env.entries:
+        checks = [LevelCheck(env, entry, level, tokenizer, max_completion_length) for level in entry.levels]
+        levels = [one.report for one in checks if one.run(size, share)]
+        if not levels:
+            levels = [LevelReport(entry.label, None, faults=["It has no rows at these levels."])]
+        elif all(level.test is False for level in levels):
+            levels[0].faults.append("No level has a problem in the test split, so the task can't be evaluated.")
+        report.levels += levels
+    return report
+
+
+def check_recipe(recipe: Recipe, tokenizer: str | None = None, size: int = SIZE, seconds: float = SECONDS) -> Report:
+    """Check a recipe's keys, and its tasks against its model's tokenizer (or the one named) and its token limits."""
+    report, options = Report(), recipe.options
+    trains = bool(options.keys() - set(SETTING_NAMES))  # as opposed to a task's name, or tasks with no keys of TRL's
+    env = _environment(recipe, report)
+    limit = options.get("max_completion_length", MAX_COMPLETION_LENGTH if trains else None)
+    if trains:
+        with fault_of(report):
+            recipe.validate()
+        with fault_of(report):
+            recipe.eval_size  # noqa: B018
+    if env is None:
+        return report
+    if trains and not report.levels:
+        with fault_of(report):
+            env.training_entries()
+    loaded = _load_tokenizer(tokenizer, options, report)
+    found = check(env, loaded, limit if isinstance(limit, int) else None, size, seconds)
+    return Report(found.levels + report.levels, report.faults, report.notes + found.notes)
+
+
+def _environment(recipe: Recipe, report: Report) -> Environment | None:
+    """The recipe's environment, less the tasks that don't load, which go in the report."""
+    with fault_of(whole := Report()):
+        return recipe.environment()
+    kept: dict[str, list[Any]] = {"tasks": [], "eval_tasks": []}
+    for key, specs in kept.items():
+        given = recipe.keys.get(key) or []
+        for spec in given if isinstance(given, list) else [given]:
+            name = spec.get("label", spec.get("name")) if isinstance(spec, dict) else spec
+            with fault_of(level := LevelReport(str(name), None)):
+                load_entries([spec], None, climbing=False)
+                specs.append(spec)
+            report.levels += [level] * bool(level.faults)
+    if not report.levels:
+        report.faults += whole.faults
+    elif kept["tasks"]:
+        with fault_of(report):
+            return replace(recipe, keys={**recipe.keys, **kept}).environment()
+    return None
+
+
+def _load_tokenizer(named: str | None, options: dict[str, Any], report: Report) -> Any:
+    if not (name := named or options.get("model_name_or_path")):
+        return None
+    from transformers import AutoTokenizer
+
+    revision = None if named else options.get("model_revision")
+    try:
+        return AutoTokenizer.from_pretrained(
+            name, revision=revision, trust_remote_code=options.get("trust_remote_code") is True
+        )
+    except Exception as error:  # the library and its HTTP client share no base class
+        reason = f"The tokenizer of {name} could not be loaded: {str(error).strip().partition(chr(10))[0]:.200}"
+        if named:
+            raise ConfigError(reason) from error
+        report.notes.append(f"{reason} Name another with --tokenizer.")
+        return None

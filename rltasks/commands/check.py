@@ -1,0 +1,104 @@
+"""Find a doomed run before it starts. Exits with 1 on a fault.
+
+Any key of the recipe can be overridden, as with `train`: --max_completion_length 64.
+"""
+
+import argparse
+import json
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+from rltasks.errors import ConfigError
+
+if TYPE_CHECKING:
+    from rltasks.checking.report import Lengths, LevelReport, Report
+
+JSON_FORMAT = 1
+_COLUMNS = (
+    "Task",
+    "Level",
+    "Gold",
+    "Junk",
+    "Best\nconstant",
+    "Distinct",
+    "Splits",
+    "Same\nagain",
+    "ms",
+    "Prompt",
+    "Reply",
+)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("target", metavar="TASK_OR_RECIPE")
+    parser.add_argument("--levels", nargs="+", metavar="LEVEL", help="of a task: `all`, one, or the lowest and highest")
+    parser.add_argument("--tokenizer", metavar="NAME", help="counts the tokens (default: that of the recipe's model)")
+    parser.add_argument("--size", type=int, help="problems for each level, at most (default: 128)")
+    parser.add_argument("--seconds", type=float, help="time to share among the levels (default: 8)")
+    parser.add_argument("--json", action="store_true", help="print JSON in place of the table")
+    parser.set_defaults(overrides=[])
+
+
+def run(args: argparse.Namespace) -> int:
+    from rltasks.checking import check_recipe
+    from rltasks.recipe import Recipe, parse_overrides
+
+    recipe = Recipe.read(args.target, parse_overrides(args.overrides))
+    if args.levels:
+        if recipe.keys.get("tasks") != [args.target]:
+            raise ConfigError("--levels is for a task. A recipe sets `levels` on each of its tasks.")
+        recipe.keys["tasks"] = [{"name": args.target, **parse_overrides(["--levels", *args.levels])}]
+    limits = {name: value for name in ("size", "seconds") if (value := getattr(args, name)) is not None}
+    report = check_recipe(recipe, args.tokenizer, **limits)
+    if args.json:
+        print(json.dumps({"format": JSON_FORMAT, "ok": report.ok, **asdict(report)}, indent=2))
+    else:
+        _print(report)
+    return int(not report.ok)
+
+
+def _print(report: "Report") -> None:
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    console = Console(markup=False, highlight=False, emoji=False)  # names and answers are text, never markup
+    if not console.is_terminal:
+        console.width = 200
+    table = Table(
+        *(Column(name, overflow="fold") for name in _COLUMNS), box=None, pad_edge=False, collapse_padding=True
+    )
+    for level in report.levels:
+        table.add_row(*_cells(level), style="red" if level.faults else "yellow" if level.warnings else None)
+    console.print(table)
+    warnings = [f"{level.place}: {warning}" for level in report.levels for warning in level.warnings]
+    for kind, style, lines in (
+        ("Note", "", report.notes),
+        ("Warning", "yellow", warnings),
+        ("FAULT", "red", report.all_faults),
+    ):
+        for line in lines:
+            console.print(f"{kind}: {line}", style=style, soft_wrap=True)
+    count = len(report.all_faults)
+    console.print(f"{count} fault{'s' * (count > 1)} found." if count else "No fault found.")
+
+
+def _cells(level: "LevelReport") -> list[str]:
+    def shown(value: float | None, style: str) -> str:
+        return "-" if value is None else format(value, style)
+
+    def span(lengths: "Lengths | None") -> str:
+        return "-" if lengths is None else f"{lengths.median}/{lengths.longest}"
+
+    return [
+        level.task,
+        shown(level.level, "d"),
+        shown(level.references, ".0%"),
+        shown(level.junk, ".2g"),
+        shown(level.constant_score, ".0%"),
+        f"{level.distinct}/{level.sampled}",
+        "both" if level.train and level.test else "train" if level.train else "test" if level.test else "-",
+        {True: "yes", False: "no", None: "-"}[level.deterministic],
+        shown(level.generation_ms, ".1f"),
+        span(level.prompt_tokens),
+        span(level.reference_tokens),
+    ]

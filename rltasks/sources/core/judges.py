@@ -1,0 +1,272 @@
+"""Judging reasoning-core's answers, each against what its question asks.
+
+A judge takes an answer and a problem. Those here take linear time and import nothing of reasoning-core, so they run in
+the caller's process. They stand in for scorers that find the gold inside any text, or refuse another spelling of it.
+"""
+
+import ast
+import math
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from csv import Error as CsvError
+from csv import reader as csv_reader
+from fractions import Fraction
+from itertools import pairwise
+from typing import Any
+
+from rltasks.scoring.compare import parse_number
+from rltasks.task import Problem
+
+Judge = Callable[[str, Problem], float]
+
+NEARLY = 0.99  # the most that a wrong answer earns under `partial_credit`
+
+_TOKEN = re.compile(r"\w+|\S")
+_QUOTES = "'\"`"
+_ARROW = re.compile(r"->|→|\\to\b|\\rightarrow\b")
+_FRACTION = re.compile(r"(-?) ?(?:\\[dt]?frac ?\{(-?\d{1,99})\} ?\{(\d{1,99})\}|(\d{1,99}) ?/ ?(\d{1,99}))", re.ASCII)
+_BINOMIAL = re.compile(r"\\[dt]?binom\{(\d+)\}\{(\d+)\}")
+_STEP = re.compile(r"(?:rule ?:? ?)?\[?(\d+)\]? ?: ?(?:inputs? ?:? ?)?([-@\d ,\[\]]*)=>(.+)")
+
+
+def gold(problem: Problem) -> str:
+    return (problem.answer or "").strip()
+
+
+def _tokens(text: str, ignored: Iterable[str] = ()) -> list[str]:
+    return [token for token in _TOKEN.findall(text) if token not in ignored]
+
+
+def _items(text: str, reference: str) -> list[str]:
+    """The items of a list, whatever its case and separators. Brackets count only if the reference has some."""
+    ignored = {",", *_QUOTES, *(() if set(reference) & set("[]{}") else "()[]{}")}
+    return _tokens(_ARROW.sub(" ", text).casefold(), ignored)
+
+
+def _unquoted(text: str) -> str:
+    return text[1:-1] if len(text) > 2 and text[0] == text[-1] and text[0] in _QUOTES else text
+
+
+def _similarity(given: Sequence[str], wanted: Sequence[str]) -> float:
+    from rapidfuzz.distance import Levenshtein
+
+    return min(NEARLY, Levenshtein.normalized_similarity(given, wanted))
+
+
+def words(answer: str, problem: Problem) -> float:
+    """The same number, or the same words in the same order."""
+    if (value := parse_number(reference := gold(problem))) is not None:
+        return float(parse_number(_unquoted(answer)) == value)
+    return float(_items(answer, reference) == _items(reference, reference))
+
+
+def label(answer: str, problem: Problem) -> float:
+    """One of a few names, in which a hyphen, an underscore and a space are alike."""
+    if parse_number(gold(problem)) is not None:
+        return words(answer, problem)
+    given, wanted = (re.split(r"[\s_-]+", _unquoted(text).casefold()) for text in (answer, gold(problem)))
+    return float(wanted in (given, given[1:] if given[0] == "the" else given))
+
+
+def unordered(answer: str, problem: Problem) -> float:
+    reference = gold(problem)
+    if parse_number(reference) is not None:
+        return words(answer, problem)
+    return float(Counter(_items(answer, reference)) == Counter(_items(reference, reference)))
+
+
+def string(answer: str, problem: Problem) -> float:
+    """A string in which every character counts."""
+    return float(gold(problem) in (answer, _unquoted(answer)))
+
+
+def term(answer: str, problem: Problem) -> float:
+    """The same symbols in the same case, however they are spaced."""
+    return float(_tokens(answer) == _tokens(gold(problem)))
+
+
+def value_or_string(answer: str, problem: Problem) -> float:
+    return (string if parse_number(gold(problem)) is None else words)(answer, problem)
+
+
+def scalar(answer: str, problem: Problem) -> float:
+    """A number, with upstream's credit for a near one. Digits that the question spaces must be spaced."""
+    if name := problem.data.get("query_variable"):
+        left, equals, right = answer.partition("=")
+        answer = right.strip() if equals and re.sub(r"[\s_{}]", "", left).casefold() == name.casefold() else answer
+    given, wanted = parse_number(answer), parse_number(gold(problem))
+    if wanted is None:
+        return label(answer, problem)
+    if given is None or given == wanted:
+        return float(given == wanted)
+    error = abs(given - wanted) / (abs(wanted) + 1)
+    return min(NEARLY, math.exp(-10 * error)) if error < 1 else 0.0
+
+
+def parse_rational(text: str) -> Fraction | None:
+    """A plain number, or a fraction in lowest terms."""
+    text = text.strip().replace("−", "-")
+    if not (match := _FRACTION.fullmatch(text)):
+        return parse_number(text)
+    top, bottom = int(match[2] or match[4]), int(match[3] or match[5])
+    return Fraction(-top if match[1] else top, bottom) if bottom and math.gcd(top, bottom) == 1 else None
+
+
+def geometry(answer: str, problem: Problem) -> float:
+    if not gold(problem).startswith("("):
+        return words(answer, problem)
+    answer = answer.replace("\\left", "").replace("\\right", "")
+    given, wanted = (
+        [parse_rational(part) for part in text.removeprefix("(").removesuffix(")").split(",", 2)]
+        for text in (answer, gold(problem))
+    )
+    return float(given == wanted and None not in given)
+
+
+def counting_formula(answer: str, problem: Problem) -> float:
+    """The question fixes the expression's form, so only its notation may vary."""
+    answer = re.sub(r"\\cdot|\\times|[×·]", "*", _BINOMIAL.sub(r"C(\1,\2)", answer)).replace("**", "^")
+    if len(gold(problem)) == 1:  # the letter of an option
+        return words(answer, problem)
+    return float(_tokens(answer.upper(), {"{", "}"}) == _tokens(gold(problem)))
+
+
+def syntax_error(answer: str, problem: Problem) -> float:
+    ignored = set(_QUOTES) - set(gold(problem))
+    return float(_tokens(answer.casefold(), ignored) == _tokens(gold(problem).casefold(), ignored))
+
+
+def continuation(answer: str, problem: Problem) -> float:
+    ignored = set(_QUOTES) - set(gold(problem))
+    given, wanted = _tokens(answer, ignored), _tokens(gold(problem))
+    if given == wanted:
+        return 1.0
+    attempted = len(given) == len(wanted) and all(f"'{token}'" in problem.question for token in given)
+    return _similarity(given, wanted) if attempted else 0.0
+
+
+def rule_labels(answer: str, problem: Problem) -> float:
+    given, wanted = _items(answer, ""), _items(gold(problem), "")
+    if given == wanted:
+        return 1.0
+    attempted = len(given) <= 2 * len(wanted) and all(re.fullmatch(r"r\d+", item) for item in given)
+    return _similarity(given, wanted) if attempted else 0.0
+
+
+def transduced(answer: str, problem: Problem) -> float:
+    wanted = gold(problem)
+    attempted = len(answer) == len(wanted) and set(answer) <= set(wanted)
+    return string(answer, problem) or (_similarity(answer, wanted) if attempted else 0.0)
+
+
+def successors(answer: str, problem: Problem) -> float:
+    given, wanted = _items(answer, ""), _items(gold(problem), "")
+    if len(wanted) == 1 or len(given) != len(wanted) or not all(map(str.isdecimal, given)):
+        return words(answer, problem)
+    return sum(one == other for one, other in zip(given, wanted, strict=True)) / len(wanted)
+
+
+def path(answer: str, problem: Problem) -> float:
+    """The shortest path, and the first of equals where the question says so. Another path earns by its cost."""
+    if words(answer, problem):
+        return 1.0
+    costs = {(str(edge[0]), str(edge[1])): edge[2] if edge[2:] else 1 for edge in problem.data.get("edges", ())}
+    given, wanted = _items(answer, ""), _items(gold(problem), "")
+    if len(given) < 2 or given[:1] + given[-1:] != wanted[:1] + wanted[-1:]:
+        return 0.0
+    if not all(hop in costs for nodes in (given, wanted) for hop in pairwise(nodes)):
+        return 0.0
+    cost, least = (sum(costs[hop] for hop in pairwise(nodes)) for nodes in (given, wanted))
+    return min(NEARLY if "lexicograph" in problem.question else 1.0, least / cost)
+
+
+def _literal(text: str, problem: Problem) -> Any:
+    """Python data as written, which is read and not run; None for anything else."""
+    text = text.replace("\\{", "{").replace("\\}", "}")
+    if text in ("{}", "∅", "\\emptyset", "\\varnothing"):
+        return set()
+    if len(text) > 4 * len(gold(problem)) + 200 or "\\" in text or "#" in text:
+        return None
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
+        return None
+
+
+def _typed(value: Any, loose: bool = False) -> Any:
+    """A value in which True differs from 1 and, unless `loose`, a tuple from a list."""
+    if isinstance(value, list | tuple):
+        return (loose or type(value), *(_typed(item, loose) for item in value))
+    return str(value).encode() if isinstance(value, bool) else value
+
+
+def python_value(answer: str, problem: Problem) -> float:
+    wanted = _literal(gold(problem), problem)
+    if not isinstance(wanted, list | tuple | dict | set | str):
+        return words(answer, problem)
+    return float(_typed(_literal(answer, problem)) == _typed(wanted))
+
+
+def valuations(answer: str, problem: Problem) -> float:
+    """A word, a number, or a list of states: a set of them or a path, as the question has it."""
+    if not isinstance(wanted := _literal(gold(problem), problem), list):
+        return label(answer, problem)
+    if not isinstance(given := _literal(answer, problem), list):
+        return 0.0
+    given, wanted = ([_typed(item, loose=True) for item in items] for items in (given, wanted))
+    if problem.data.get("query_type") == "states":
+        return float(len(given) == len(wanted) and all(item in given for item in wanted))
+    return float(given == wanted)
+
+
+def set_value(answer: str, problem: Problem) -> float:
+    """A set earns by its overlap with the right one. Other results are right or wrong."""
+    if not isinstance(wanted := _literal(gold(problem), problem), set):
+        return python_value(answer, problem)
+    given = _literal(answer, problem)
+    if not isinstance(given, set | list | tuple) or not all(type(item) in (int, float, str) for item in given):
+        return 0.0
+    return len(wanted & set(given)) / len(wanted | set(given)) if given or wanted else 1.0
+
+
+def _cell(text: str) -> Any:
+    number = parse_number(text)
+    return text.strip().casefold() if number is None else round(number, 9)
+
+
+def sql_result(answer: str, problem: Problem) -> float:
+    """The same cells. Rows have an order only if the query gives them one."""
+    try:
+        given, wanted = (
+            [tuple(map(_cell, row)) for row in csv_reader(text.splitlines(), skipinitialspace=True) if row]
+            for text in (answer, gold(problem))
+        )
+    except CsvError:
+        return 0.0
+    if len(wanted) == len(wanted[0]) == 1:
+        return float(_cell(_unquoted(answer)) == wanted[0][0])
+    ordered = "ORDER BY" in problem.data.get("query", "ORDER BY")
+    return float(given == wanted if ordered else Counter(given) == Counter(wanted))
+
+
+def _proof(text: str) -> list[Any] | None:
+    """Each line as (rule, inputs, conclusion), with a derived input replaced by what it concludes."""
+    steps: list[Any] = []
+    for line in filter(None, (" ".join(line.split()) for line in _ARROW.sub("=>", text).casefold().splitlines())):
+        if not (match := _STEP.fullmatch(line)):
+            return None
+        inputs = []
+        for name in re.findall(r"@?\d+", match[2]):
+            if name.startswith("@") and (len(name) > 6 or int(name[1:]) >= len(steps)):
+                return None
+            inputs.append(steps[int(name[1:])][2] if name.startswith("@") else name)
+        claim = _tokens(match[3], {".", "a", "an", "the", "is", "does"})
+        steps.append((match[1], frozenset(inputs), " ".join(word.removesuffix("s") for word in claim)))
+    return steps
+
+
+def derivation(answer: str, problem: Problem) -> float:
+    """The reference's steps and conclusions, in any order that derives a line before it is used."""
+    given, wanted = _proof(answer), _proof(gold(problem))
+    return float(bool(given and wanted and Counter(given) == Counter(wanted)))

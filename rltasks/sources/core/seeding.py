@@ -1,0 +1,169 @@
+"""Making reasoning-core's generators a pure function of a seed. This runs in workers only.
+
+Upstream reseeds from the operating system, keeps state between problems, reads the date, and races the clock. Its
+`generate_example` adds an alarm, `git` and a tokenizer that downloads, so generators are called beneath it.
+"""
+
+import datetime
+import decimal
+import functools
+import gc
+import random
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from types import SimpleNamespace
+from typing import Any
+from unittest.mock import patch
+
+from rltasks.task import stable_hash
+from rltasks.workers import heartbeat
+
+DECIMAL_DIGITS = 50  # upstream sets this for the whole process, on import
+TODAY = datetime.date(2026, 1, 1)  # for dates that upstream draws relative to the day it runs
+_DAYS_BACK = {"-1y": 365, "-18M": 548, "-2y": 730}
+SMALL_INTEGRAND, SMALL_EXPRESSION = 3, 16  # operations
+
+
+@functools.cache
+def task_class(name: str) -> Any:
+    from reasoning_core import DATASETS, template
+
+    template._load_tokenizer = lambda: None
+    with seeded(0):
+        found = DATASETS[name]._resolved
+        _repair(found.__module__)
+        found()  # fills the caches that constructors use
+    return found
+
+
+@functools.cache
+def _repair(module: str) -> None:
+    if repair := _REPAIRS.get(module.rpartition(".")[2]):
+        repair(sys.modules[module])
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Inside, all randomness follows from `seed`, and nothing that ran earlier shows."""
+    import numpy as np
+    from faker import Faker
+
+    seed_instance, seed_global, numpy_rng = random.Random.seed, random.seed, np.random.default_rng
+
+    made: Counter[str] = Counter()
+
+    def or_derived(value: Any, depth: int) -> Any:
+        """A new generator's seed. Each module counts its own, as some make theirs only on first use."""
+        if value is not None:
+            return value
+        made[caller := sys._getframe(depth).f_globals.get("__name__", "")] += 1
+        return stable_hash(seed, caller, made[caller])
+
+    seed_global(seed)
+    np.random.seed(seed % 2**32)
+    Faker.seed(seed)
+    if "sympy" in sys.modules:
+        from sympy.core import cache
+        from sympy.core import random as sympy_random
+
+        cache.clear_cache()
+        sympy_random.seed(seed)
+    with ExitStack() as stack:
+        stack.enter_context(decimal.localcontext(decimal.DefaultContext, prec=DECIMAL_DIGITS))
+        for owner, name, replacement in (
+            (random, "seed", lambda a=None: seed_global(random.getrandbits(63) if a is None else a)),
+            (random.Random, "seed", lambda self, a=None: seed_instance(self, or_derived(a, 3))),
+            (np.random, "default_rng", lambda seed=None: numpy_rng(or_derived(seed, 2))),
+        ):
+            stack.enter_context(patch.object(owner, name, replacement))
+        yield
+
+
+@contextmanager
+def fresh_solver() -> Iterator[None]:
+    """Which model z3 finds depends on the ids of its terms, and so on earlier terms and on when they were freed."""
+    from z3 import z3
+
+    gc.disable()
+    try:
+        with patch.object(z3, "_main_ctx", None):
+            yield
+    finally:
+        gc.enable()
+
+
+def _fix_words(module: Any) -> None:
+    """The vocabulary is drawn on import, which may have happened before."""
+    module.fake.seed_instance(0)
+    module.wordlist[:] = module.fake.words(nb=len(module.wordlist), unique=True)
+
+
+def _fix_tables(module: Any) -> None:
+    """Dates don't follow the calendar, rows come in one order, and no query is kept whose order has a tie."""
+    connect, sample_query = module.duckdb.connect, module.sample_query
+
+    def untied_query(connection: Any, config: Any) -> tuple[Any, ...]:
+        _, query, result, _ = found = sample_query(connection, config)
+        if "ORDER BY" in query:
+            head, limit, count = query.partition(" LIMIT ")
+            for direction in ("ASC", "DESC"):
+                keys = "".join(f", {column + 1} {direction}" for column in range(result.shape[1]))
+                if not connection.execute(head + keys + limit + count).df().equals(result):
+                    raise RuntimeError("The query has several right results.")
+        return found
+
+    def date_between(start: str, end: str = "today") -> datetime.date:
+        return TODAY - datetime.timedelta(days=random.randint(0, _DAYS_BACK[start]))
+
+    module._faker.date_between = date_between
+    module.duckdb = SimpleNamespace(connect=lambda: connect(config={"threads": 1}))
+    module.sample_query = untied_query
+
+
+def _excuse_banks(module: Any) -> None:
+    """The first problem of each degree lists every formula of that degree. Each list gets a deadline of its own."""
+    candidate_pool = module.candidate_pool
+
+    @functools.cache
+    def pool(degree: int, max_cost: int) -> Any:
+        heartbeat()
+        return candidate_pool(degree, max_cost)
+
+    module.candidate_pool = pool
+
+
+def _cache_domains(module: Any) -> None:
+    """Spelling out the numbers takes longer than making a problem. Generators shuffle the lists, so they get copies."""
+    domains = functools.cache(module.make_domains)
+    module.make_domains = lambda *args, **options: [list(domain) for domain in domains(*args, **options)]
+
+
+def _wait_for_z3(module: Any) -> None:
+    module.Z3_TIMEOUT_MS = 3_600_000
+
+
+def _limit_sympy_by_size(module: Any) -> None:
+    """Upstream gives sympy one second, so a busy machine makes other problems than an idle one."""
+    import sympy
+    from sympy.integrals.manualintegrate import manualintegrate
+
+    def integrate(function: Any) -> Any:
+        small = sympy.count_ops(function) <= SMALL_INTEGRAND
+        return manualintegrate(function, module.x) if small else sympy.Integral(function, module.x)
+
+    module._timed_integrate = integrate
+    module._timed_simplify = lambda term: sympy.simplify(term) if sympy.count_ops(term) <= SMALL_EXPRESSION else term
+    module._timed_summation = lambda term: sympy.summation(term, (module.k, 1, module.n))
+
+
+_REPAIRS = {
+    "grammar": _fix_words,
+    "regex": _fix_words,
+    "table_qa": _fix_tables,
+    "sequential_induction": _excuse_banks,
+    "set_operations": _cache_domains,
+    "coreference": _wait_for_z3,
+    "math_inverse": _limit_sympy_by_size,
+}
