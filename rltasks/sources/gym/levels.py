@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 
-from rltasks.sources.gym.configs import Config, bound_pairs, config_class, to_json, typed
+from rltasks.errors import ConfigError
+from rltasks.sources.gym.configs import Config, bound_pairs, build, config_class, to_json, typed
 
 # Changes to each of a task's levels, where upstream's are invalid or give no usable item.
 REPAIRS: dict[str, Callable[[Config], Config]] = {
@@ -65,10 +66,20 @@ def _bands(name: str) -> list[Config]:
 
 
 def _overlay(name: str, band: Config, config: Config) -> Config:
-    """Where one of the user's bounds crosses the level's other bound, that one gives way."""
-    level = band | config
-    values = to_json(config_class(name)()) | level
-    for low, high in bound_pairs(values):
-        if values[low] > values[high] and (low in config) != (high in config):
-            level[low] = level[high] = values[low if low in config else high]
+    """Where one of the user's bounds crosses the level's other bound, that one gives way.
+
+    It moves onto the user's bound or, for a task that refuses equal bounds, back to upstream's default.
+    """
+    defaults = to_json(config_class(name)())
+    values = defaults | band | config
+    crossed = {
+        (high if low in config else low): values[low if low in config else high]
+        for low, high in bound_pairs(values)
+        if values[low] >= values[high] and (low in config) != (high in config)
+    }
+    level = band | config | crossed
+    try:
+        build(name, level)
+    except ConfigError:
+        level |= {key: defaults[key] for key in crossed}
     return to_json(typed(name, level))

@@ -34,14 +34,19 @@ def _sentence(text: str) -> list[str]:
     return plain_quotes(text).removesuffix(".").split()
 
 
+def _words_in_place(given: list[str], wanted: list[str]) -> float:
+    """Partial credit goes only to an answer made of words."""
+    return by_position(given, wanted, weight=all(word.isalnum() for word in set(given) - set(wanted)))
+
+
 def _same_words(answer: str, problem: Problem) -> float:
-    return by_position(_sentence(answer.casefold()), _sentence(reference(problem).casefold()))
+    return _words_in_place(_sentence(answer.casefold()), _sentence(reference(problem).casefold()))
 
 
 def _same_letters(answer: str, problem: Problem) -> float:
     letters = unquote(answer).casefold().split()
     joined = "".join(letters) if all(len(letter) == 1 for letter in letters) else " ".join(letters)
-    return by_position(joined, reference(problem).casefold())
+    return by_position(joined, reference(problem).casefold(), weight=joined.isalnum())
 
 
 def _decoded(answer: str, problem: Problem) -> float:
@@ -147,5 +152,5 @@ RULES = {
     "string_manipulation": Rule(_same_string, _repair_rewriting),
     "word_ladder": Rule(_ladder, slow=True),
     "word_sequence_reversal": Rule(_same_items),
-    "word_sorting": Rule(lambda answer, problem: by_position(items(answer), items(reference(problem)))),
+    "word_sorting": Rule(lambda answer, problem: _words_in_place(items(answer), items(reference(problem)))),
 }

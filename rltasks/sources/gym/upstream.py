@@ -20,9 +20,10 @@ from rltasks.sources.gym.rule import Broken, Item
 BUDGETS = {
     "ab": ("algorithmic.ab", "compute_steps", 2000),
     "arc_1d": ("arc.arc_1d", "Random", 100_000),
+    "base_conversion": ("algorithmic.base_conversion", "Random", 1000),
     "futoshiki": ("games.futoshiki:FutoshikiDataset", "_is_valid", 600_000),
     "graph_color": ("algorithmic.graph_color", "greedy_graph_coloring", 5000),
-    "jugs": ("algorithmic.jugs", "any", 300_000),
+    "jugs": ("algorithmic.jugs", "any", 100_000),
     "kakurasu": ("games.kakurasu:KakurasuDataset", "_count_solutions", 200),
     "knight_swap": ("games.knight_swap", "frozenset", 500_000),
     "modulo_grid": ("cognition.modulo_grid", "generate_grid", 200),
