@@ -1,10 +1,14 @@
 """What an evaluation passes around: a request to a model, its reply, and the graded record of one sample."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rltasks.drawing import Sample
+from rltasks.rollouts import Played
 from rltasks.task import stable_hash
+
+FORMAT = 1  # of every file that an evaluation writes
 
 
 class Reply(NamedTuple):
@@ -14,11 +18,11 @@ class Reply(NamedTuple):
     completion_tokens: int = 0
     reasoning: str | None = None  # where a server returns it apart from the text
     error: str | None = None  # why there is no reply
+    tokens: Sequence[int] = ()  # as sampled, where the back end has them
 
 
 class Exchange(NamedTuple):
     reply: Reply
-    answer: str | None
     feedback: str
 
 
@@ -28,6 +32,7 @@ class Request(NamedTuple):
     sample: Sample
     id: str
     attempt: int
+    played: Played
     earlier: tuple[Exchange, ...] = ()
 
     @property
@@ -58,6 +63,9 @@ class Record:
     reasoning: str | None = None
     earlier: list[dict[str, str]] = field(default_factory=list)  # turns before the last: `completion` and `feedback`
     problem: str = ""  # for scoring it again
+
+    def line(self) -> dict[str, Any]:
+        return {"format": FORMAT, **{name: getattr(self, name) for name in self.__slots__}}
 
 
 def problem_id(sample: Sample) -> str:

@@ -3,32 +3,23 @@
 from collections.abc import Callable, Container, Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from functools import cache
 from typing import Protocol
 
 from rltasks.chat.template import Template
 from rltasks.drawing import Sample
 from rltasks.environment import Environment
 from rltasks.evaluation.records import Exchange, Record, Reply, Request, problem_id
-from rltasks.grading import Response
-from rltasks.scoring.reading import Reading
-from rltasks.task import Message
+from rltasks.rollouts import Played, take_turn
 
 Answered = list[tuple[Request, Reply]]
+Batches = Generator[Answered, None, None]
 Keep = Callable[[Request, Reply], None]
 
 
 class Backend(Protocol):
-    def replies(self, requests: Sequence[Request], keep: Keep) -> Generator[Answered, None, None]:
+    def replies(self, requests: Sequence[Request], keep: Keep) -> Batches:
         """Yield a reply to each request, in any order. Each goes to `keep` first, from any thread, once it exists."""
-
-
-def later_turns(request: Request) -> list[Message]:
-    """The messages that follow the first prompt."""
-    return [
-        {"role": role, "content": content}
-        for exchange in request.earlier
-        for role, content in (("assistant", exchange.reply.text), ("user", exchange.feedback))
-    ]
 
 
 @dataclass
@@ -39,36 +30,40 @@ class TokenBackend:
     generate: Callable[[list[list[int]]], list[list[int]]]
     max_new_tokens: int
     chunk_size: int | None = None  # prompts for each call of `generate`; None makes one call a turn
+    context: int | None = None  # the most tokens that the model takes
 
-    def replies(self, requests: Sequence[Request], keep: Keep) -> Generator[Answered, None, None]:
+    def replies(self, requests: Sequence[Request], keep: Keep) -> Batches:
         prompts = self._encode(requests)
         # Prompts of like length share a chunk, and the attempts at one problem stay together.
         order = sorted(range(len(requests)), key=lambda at: (-len(prompts[at]), requests[at].id))
-        size = self.chunk_size or len(order)
+        if self.context:
+            unfit = [at for at in order if len(prompts[at]) + self.max_new_tokens > self.context]
+            order = order[len(unfit) :]
+            error = f"Prompt and max_completion_length come to more than the model's {self.context:,} tokens."
+            yield [(requests[at], Reply(error=error)) for at in unfit]
+        size = self.chunk_size or len(requests)
         for start in range(0, len(order), size):
             chunk = order[start : start + size]
-            completions = self.generate([prompts[at] for at in chunk])
-            texts = self.template.tokenizer.batch_decode(completions, skip_special_tokens=True)
             answered = []
-            for at, ids, text in zip(chunk, completions, texts, strict=True):
-                truncated = len(ids) >= self.max_new_tokens and ids[-1] not in self.template.stop_tokens
-                answered.append((requests[at], Reply(text, truncated, len(prompts[at]), len(ids))))
-                keep(*answered[-1])
+            for at, tokens in zip(chunk, self.generate([prompts[at] for at in chunk]), strict=True):
+                truncated = len(tokens) >= self.max_new_tokens and tokens[-1] not in self.template.stop_tokens
+                reply = Reply(self.template.decode(tokens), truncated, len(prompts[at]), len(tokens), tokens=tokens)
+                keep(requests[at], reply)
+                answered.append((requests[at], reply))
             yield answered
 
     def _encode(self, requests: Sequence[Request]) -> list[list[int]]:
-        texts = [
-            str(request.sample.prompt)
-            + "".join(exchange.reply.text + self._bridge(exchange.feedback) for exchange in request.earlier)
-            for request in requests
-        ]
-        distinct = list(dict.fromkeys(texts))
-        encoded = dict(zip(distinct, self.template.encode(distinct), strict=True))
-        return [encoded[text] for text in texts]
-
-    def _bridge(self, feedback: str) -> str:
-        roles = (("user", "?"), ("assistant", "\0"), ("user", feedback))
-        return self.template.render([{"role": role, "content": text} for role, text in roles]).partition("\0")[2]
+        texts = list(dict.fromkeys(str(request.sample.prompt) for request in requests))
+        encoded = dict(zip(texts, self.template.encode(texts), strict=True))
+        feedback_turn = cache(self.template.feedback_turn)
+        prompts = []
+        for request in requests:
+            tokens = encoded[str(request.sample.prompt)]
+            for reply, feedback in request.earlier:
+                following = feedback_turn(feedback, request.sample.problem.opening)
+                tokens = [*tokens, *reply.tokens, *self.template.join(reply.tokens, following)]
+            prompts.append(tokens)
+        return prompts
 
 
 def run_samples(
@@ -82,11 +77,17 @@ def run_samples(
 ) -> Generator[Record, None, None]:
     """A record for each of `k` attempts at each sample, as they finish, less the (id, attempt) pairs in `done`."""
     requests = [
-        Request(sample, identity, attempt)
+        Request(sample, identity, attempt, Played())
         for sample, identity in zip(samples, map(problem_id, samples), strict=True)
         for attempt in range(k)
         if (identity, attempt) not in done
     ]
+    return run_requests(env, requests, backend, keep)
+
+
+def run_requests(
+    env: Environment, requests: Sequence[Request], backend: Backend, keep: Keep
+) -> Generator[Record, None, None]:
     while requests:
         unfinished: list[Request] = []
         with closing(backend.replies(requests, keep)) as batches:
@@ -99,25 +100,24 @@ def run_samples(
 def _grade(env: Environment, batch: Answered, unfinished: list[Request]) -> Iterator[Record]:
     """Yield the attempts that are over, and add the next turn of the others to `unfinished`."""
     problems = [request.sample.problem for request, _ in batch]
-    readings = [env.grader.read(request.sample.problem, reply.text) for request, reply in batch]
-    answers = [reading.answer for reading in readings]
-    if env.settings.max_turns == 1:
-        responses = [Response(score, None) for score in env.grader.score(problems, answers)]
+    episodes = [request.played for request, _ in batch]
+    texts = [reply.text for _, reply in batch]
+    if env.settings.max_turns > 1:
+        take_turn(env.grader, problems, episodes, texts, env.settings.max_turns)
     else:
-        earlier = ([exchange.answer for exchange in request.earlier] for request, _ in batch)
-        responses = env.grader.respond(problems, [[*old, new] for old, new in zip(earlier, answers, strict=True)])
-    for (request, reply), reading, response in zip(batch, readings, responses, strict=True):
-        if response.feedback is not None and len(request.earlier) + 1 < env.settings.max_turns:
-            exchange = Exchange(reply, reading.answer, response.feedback)
-            unfinished.append(request._replace(earlier=(*request.earlier, exchange)))
+        for played, grade in zip(episodes, env.grader.grade(problems, texts), strict=True):
+            played.grade = grade
+    for request, reply in batch:
+        if (feedback := request.played.feedback) is None:
+            yield _record(request, reply)
         else:
-            yield _graded(_record(request, reply), reading, response)
+            unfinished.append(request._replace(earlier=(*request.earlier, Exchange(reply, feedback))))
 
 
 def _record(request: Request, reply: Reply) -> Record:
     problem = request.sample.problem
     replies = [*(exchange.reply for exchange in request.earlier), reply]
-    return Record(
+    record = Record(
         request.id,
         request.attempt,
         problem.task,
@@ -133,10 +133,8 @@ def _record(request: Request, reply: Reply) -> Record:
         earlier=[{"completion": exchange.reply.text, "feedback": exchange.feedback} for exchange in request.earlier],
         problem=problem.dumps(),
     )
-
-
-def _graded(record: Record, reading: Reading, response: Response) -> Record:
-    score = response.score
-    record.extracted, record.correct, record.score, record.fault = reading.answer, score.correct, *score
-    record.unreadable = not (score.correct or (reading.marked and reading.answer))
+    if reply.error is None:
+        reading, score = request.played.grade
+        record.extracted, record.correct, record.score, record.fault = reading.answer, score.correct, *score
+        record.unreadable = not (score.correct or (reading.marked and reading.answer))
     return record

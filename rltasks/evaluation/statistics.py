@@ -6,12 +6,11 @@ from collections.abc import Callable, Iterable, Sequence
 from statistics import NormalDist, fmean
 from typing import Any, TypeVar
 
-from rltasks.evaluation.records import Record
+from rltasks.evaluation.records import FORMAT, Record
 
 T = TypeVar("T")
 K = TypeVar("K", str, int)
 
-FORMAT = 1
 Z = NormalDist().inv_cdf(0.975)  # 95% intervals
 
 

@@ -1,6 +1,6 @@
 """Tables for the terminal."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from rich import box
@@ -19,6 +19,61 @@ def print_before_after(before: Figures, after: Figures) -> None:
         for name, old, new in [*tasks, ("all", before, after)]
     ]
     _print("Held-out accuracy, with 95% intervals", ["task", "problems", "before", "after", "change"], rows)
+
+
+def print_summary(summary: Figures) -> None:
+    k = summary["k"]
+    extra = {"unreadable": _share, "truncated": _share, **({"failed": "{:,}".format} if summary["failed"] else {})}
+    rows = [
+        [
+            name,
+            f"{figures['n']:,}",
+            _accuracy(figures),
+            *([_share(figures["pass_at"].get(str(k)))] if k > 1 else []),
+            *(show(figures[key]) for key, show in extra.items()),
+        ]
+        for name, figures in [*_tasks_and_levels(summary), ("all", summary)]
+    ]
+    columns = ["task", "n", *([f"avg@{k}", f"pass@{k}"] if k > 1 else ["accuracy"]), *extra]
+    _print("Accuracy, with 95% intervals", columns, rows)
+    print(
+        f"{summary['samples']:,} samples, {summary['failed']:,} failed. "
+        f"Tokens: {summary['prompt_tokens']:,} in prompts, {summary['completion_tokens']:,} in completions."
+    )
+
+
+def print_profile(summary: Figures, verdict: Callable[[Figures], str]) -> None:
+    rows = [
+        [task, level, _accuracy(own), _share(own["signal"]), _share(own["truncated"]), verdict(own)]
+        for task, figures in summary["tasks"].items()
+        for level, own in figures["levels"].items()
+    ]
+    title = "Training problems; those with right and wrong attempts give signal"
+    _print(title, ["task", "level", "accuracy", "signal", "truncated", "verdict"], rows)
+
+
+def print_comparison(comparison: Figures) -> None:
+    rows = [
+        [
+            name,
+            f"{figures['n']:,}",
+            _share(figures["before"]),
+            _share(figures["after"]),
+            _change(figures["before"], figures["after"]),
+            " to ".join(_change(0, end) for end in figures["interval"]),
+            f"{figures['better']:,}/{figures['worse']:,}",
+        ]
+        for name, figures in [*comparison["tasks"].items(), ("all", comparison)]
+    ]
+    columns = ["task", "n", "before", "after", "change", "interval", "better/worse"]
+    _print("Change in points, with paired 95% intervals", columns, rows)
+
+
+def _tasks_and_levels(summary: Figures) -> Iterator[tuple[str, Figures]]:
+    for task, figures in summary["tasks"].items():
+        yield task, figures
+        if len(figures["levels"]) > 1:
+            yield from ((f"  level {level}", own) for level, own in figures["levels"].items())
 
 
 def _print(title: str, columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

@@ -1,0 +1,165 @@
+"""Replies from an OpenAI-compatible server. The `openai` client retries faults of the network and of HTTP."""
+
+import json
+import os
+import threading
+import time
+from collections import deque
+from collections.abc import Mapping, Sequence
+from queue import SimpleQueue
+from typing import Any
+from urllib.parse import urlsplit
+
+import openai
+
+from rltasks.chat.template import Template
+from rltasks.errors import ConfigError, TaskError
+from rltasks.evaluation.options import Options
+from rltasks.evaluation.records import Reply, Request
+from rltasks.evaluation.runner import Batches, Keep
+from rltasks.scoring.reading import opening_of
+
+PATIENCE = 50  # problems that may fail in a row before the evaluation stops
+GRACE = 10.0  # seconds that a stopping evaluation waits for the requests in flight
+_ENDINGS_IN_FAILURE = ("error", "abort", "content_filter", "insufficient_system_resource")
+
+
+class Endpoint:
+    """Sends messages to /chat/completions or, given a template, rendered prompts to /completions."""
+
+    def __init__(self, options: Options, template: Template | None, template_arguments: Mapping | None) -> None:
+        self.options, self.template = options, template
+        self.variable = options.api_key_env or "OPENAI_API_KEY"
+        self.key = os.environ.get(self.variable, "").strip()
+        if options.api_key_env and not self.key:
+            raise ConfigError("The environment variable that `api_key_env` names is not set. Give a name, not a key.")
+        if not (self.key.isascii() and self.key.isprintable()):
+            raise ConfigError(f"{self.variable} holds characters that no key has.")
+        self.reached = False
+        by_openai = urlsplit(str(options.base_url)).hostname == "api.openai.com" and not template
+        body = {
+            "model": options.model,
+            "temperature": options.temperature,
+            "top_p": options.top_p,
+            "max_completion_tokens" if by_openai else "max_tokens": options.max_completion_length,
+            "chat_template_kwargs": None if template else template_arguments,
+            **(options.extra_body or {}),
+        }
+        self.body = {key: value for key, value in body.items() if value is not None}
+
+    def replies(self, requests: Sequence[Request], keep: Keep) -> Batches:
+        options = self.options
+        client = openai.OpenAI(
+            base_url=options.base_url, api_key=self.key or "none", timeout=options.timeout, max_retries=options.retries
+        )
+        waiting = deque(requests)
+        arrived: SimpleQueue[tuple[Request, Reply] | Exception] = SimpleQueue()
+        failing: set[str] = set()
+        threads = [
+            threading.Thread(target=self._work, args=(client, waiting, arrived, keep), daemon=True)
+            for _ in range(min(options.concurrency, len(requests)))
+        ]
+        try:
+            for thread in threads:
+                thread.start()
+            left = len(requests)
+            while left:
+                outcomes = [arrived.get() for _ in range(arrived.qsize() or 1)]
+                batch = [outcome for outcome in outcomes if not isinstance(outcome, Exception)]
+                left -= len(batch)
+                yield batch
+                for outcome in outcomes:
+                    if isinstance(outcome, Exception):
+                        raise outcome
+                    failing = set() if outcome[1].error is None else failing | {outcome[0].id}
+                    if len(failing) >= PATIENCE and waiting:
+                        raise TaskError(f"Stopped, as {PATIENCE} problems in a row failed: {outcome[1].error}")
+        finally:
+            waiting.clear()
+            deadline = time.monotonic() + GRACE
+            for thread in filter(threading.Thread.is_alive, threads):  # their replies are paid for
+                thread.join(max(deadline - time.monotonic(), 0))
+            client.close()
+
+    def _work(self, client: openai.OpenAI, waiting: deque[Request], arrived: SimpleQueue, keep: Keep) -> None:
+        while True:
+            try:
+                request = waiting.popleft()
+            except IndexError:
+                return
+            try:
+                reply = self._ask(client, request)
+                keep(request, reply)
+            except Exception as error:
+                arrived.put(error)
+                return
+            arrived.put((request, reply))
+
+    def _ask(self, client: openai.OpenAI, request: Request) -> Reply:
+        if self.template:
+            path, body = "/completions", {**self.body, "prompt": _text(self.template, request)}
+        else:
+            path, body = "/chat/completions", {**self.body, "messages": _messages(request)}
+        for tries in range(self.options.retries + 1):
+            if tries:
+                time.sleep(min(0.1 * 2**tries, 8))
+            try:
+                # `post` spares the typed methods' conversions, which take longer than the rest of a request.
+                text = client.post(path, body=body, cast_to=str)
+            except openai.APIError as error:
+                return self._refused(error)
+            self.reached = True
+            try:
+                return _parse(json.loads(text), self.options.max_completion_length)
+            except (ValueError, LookupError, TypeError, AttributeError):
+                continue
+        return Reply(error=self._redact(f"The response holds no completion: {text}"))
+
+    def _refused(self, error: openai.APIError) -> Reply:
+        """A failed reply, unless every other request would fail as well."""
+        reason, url = self._redact(f"{type(error).__name__}: {error}"), self.options.base_url
+        if isinstance(error, openai.AuthenticationError):
+            raise ConfigError(f"{url} refused the key. Set {self.variable}. {reason}") from None
+        if isinstance(error, openai.NotFoundError) and not self.reached:
+            raise ConfigError(f"Check the model's name, and the address {url}: most end in /v1. {reason}") from None
+        if type(error) is openai.APIConnectionError and "refused" in str(error.__cause__) and not self.reached:
+            raise TaskError(f"No server is listening at {url}.") from None
+        return Reply(error=reason)
+
+    def _redact(self, text: str) -> str:
+        """Servers quote the key in their errors, and errors are written to disk."""
+        return (text.replace(self.key, "[key]") if self.key else text)[:500]
+
+
+def _messages(request: Request) -> list[Any]:
+    messages = list(request.sample.prompt)
+    for reply, feedback in request.earlier:
+        messages += [{"role": "assistant", "content": reply.text}, {"role": "user", "content": feedback}]
+    return messages
+
+
+def _text(template: Template, request: Request) -> str:
+    text = str(request.sample.prompt)
+    for reply, feedback in request.earlier:
+        text += reply.text + template.after_reply([{"role": "user", "content": feedback}])
+        text += request.sample.problem.opening.removeprefix(opening_of(text))
+    bos = template.tokenizer.bos_token
+    adds_bos = bos and template.encode([""])[0][:1] == [template.tokenizer.bos_token_id]
+    return text.removeprefix(bos) if adds_bos else text  # the server's tokenizer will add it
+
+
+def _parse(response: Any, limit: int) -> Reply:
+    """Raises on a response that holds no completion."""
+    choice = response["choices"][0]
+    message, ending = choice.get("message") or {"content": choice.get("text")}, choice.get("finish_reason")
+    text = message.get("content")
+    reasoning = message.get("reasoning_content") or message.get("reasoning") or None
+    usage = response.get("usage") or {}
+    used = [int(usage.get(name) or 0) for name in ("prompt_tokens", "completion_tokens")]
+    if isinstance(text, list):
+        text = "".join(part["text"] for part in text if part.get("type") == "text")
+    if text is None and (reasoning or message.get("refusal") or (ending == "length" and used[1] >= limit)):
+        text = message.get("refusal") or ""  # the model did reply, but refused or never came to an answer
+    if not isinstance(text, str) or ending in _ENDINGS_IN_FAILURE:
+        raise ValueError(ending)
+    return Reply(text, ending == "length", used[0], used[1], reasoning and str(reasoning))

@@ -1,0 +1,166 @@
+"""Models in this process, through transformers or vLLM. Weights load only once there is something to generate."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from transformers.utils import find_adapter_config_file
+
+from rltasks.chat.template import Template
+from rltasks.engine.sampling import sample
+from rltasks.errors import ConfigError, require
+from rltasks.evaluation.options import Options
+from rltasks.evaluation.runner import TokenBackend
+from rltasks.task import stable_hash
+
+Generate = Callable[[list[list[int]]], list[list[int]]]
+
+BATCH_SIZES = {"transformers": 128, "vllm": 2048}
+VLLM_LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
+
+
+class LocalModel:
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        self.named = isinstance(options.model, str)
+        usable = self.named and torch.cuda.is_available() and find_spec("vllm")
+        self.kind = options.backend or ("vllm" if usable else "transformers")
+        if self.kind == "vllm":
+            require("vllm", "vllm")
+        self.name = options.model if self.named else options.model.name_or_path
+        self.hub = {"revision": options.model_revision, "trust_remote_code": options.trust_remote_code}
+        self.adapter: dict[str, Any] | None = None
+        self.base, self.base_hub = self.name, self.hub
+        if self.named:
+            with _loading(self.name):
+                if found := find_adapter_config_file(self.name, revision=options.model_revision):
+                    self.adapter = json.loads(Path(found).read_bytes())
+        if self.adapter:
+            self.base = self.adapter["base_model_name_or_path"]
+            self.base_hub = {**self.hub, "revision": self.adapter.get("revision")}
+
+    def tokenizer(self) -> Any:
+        if self.options.tokenizer is not None:
+            return load_tokenizer(self.options)
+        if not self.name:
+            raise ConfigError("This model has no name to find its tokenizer by. Give `tokenizer` too.")
+        with _loading(self.name):
+            own = not self.adapter or transformers.utils.has_file(
+                self.name, "tokenizer_config.json", revision=self.options.model_revision
+            )
+            name, hub = (self.name, self.hub) if own else (self.base, self.base_hub)
+            return transformers.AutoTokenizer.from_pretrained(name, **hub)
+
+    def identity(self) -> dict[str, Any]:
+        """What tells this model from another, even from one that has since been saved in its place."""
+        if not self.named:
+            sums = (weight.detach().sum(dtype=torch.float32).item() for weight in self.options.model.parameters())
+            return {"model": self.name, "weights": f"{stable_hash(*sums):x}"}
+        if not (folder := Path(self.name)).is_dir():
+            return {"model": self.name}
+        files = sorted([*folder.glob("*.safetensors"), *folder.glob("*model*.bin")])
+        stamps = ((file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files)
+        return {"model": str(folder.resolve()), "weights": f"{stable_hash(*stamps):x}"}
+
+    def backend(self, template: Template, seed: int) -> TokenBackend:
+        with _loading(self.name):
+            load = self._vllm if self.kind == "vllm" else self._transformers
+            generate, context = load(template, seed % 2**31)
+        size = self.options.batch_size or BATCH_SIZES[self.kind]
+        return TokenBackend(template, generate, self.options.max_completion_length, size, context)
+
+    def _transformers(self, template: Template, seed: int) -> tuple[Generate, int | None]:
+        options = self.options
+        model = self._load() if self.named else options.model
+        sampling = {"temperature": options.temperature, "top_p": options.top_p, "top_k": 0}
+        config = transformers.GenerationConfig(
+            max_new_tokens=options.max_completion_length,
+            do_sample=bool(options.temperature),
+            repetition_penalty=1.0,
+            eos_token_id=template.stop_tokens,
+            pad_token_id=template.tokenizer.pad_token_id or next(iter(template.stop_tokens), 0),
+            **(sampling if options.temperature else {}),
+        )
+        seeds = count(seed)
+
+        def generate(prompts: list[list[int]]) -> list[list[int]]:
+            try:
+                with torch.random.fork_rng(devices=[model.device] if model.device.type == "cuda" else []):
+                    torch.manual_seed(next(seeds))
+                    return sample(model, prompts, config)
+            except torch.OutOfMemoryError as error:
+                raise ConfigError(f"Out of memory on {len(prompts)} samples at once. Lower `batch_size`.") from error
+
+        return generate, getattr(model.config.get_text_config(), "max_position_embeddings", None)
+
+    def _load(self) -> Any:
+        model = transformers.AutoModelForCausalLM.from_pretrained(
+            self.base,
+            dtype=_best_dtype() if self.options.dtype == "auto" else self.options.dtype,
+            device_map="auto" if torch.accelerator.is_available() else None,
+            **self.base_hub,
+        )
+        if not self.adapter:
+            return model
+        from peft import PeftModel
+
+        # It stays unmerged: merging into 16-bit weights rounds away much of a small update.
+        return PeftModel.from_pretrained(model, self.name, revision=self.options.model_revision)
+
+    def _vllm(self, template: Template, seed: int) -> tuple[Generate, int | None]:
+        from vllm import LLM, SamplingParams
+        from vllm.lora.request import LoRARequest
+
+        options, lora, request = self.options, {}, None
+        if self.adapter:
+            from huggingface_hub import snapshot_download
+
+            rank = max([self.adapter["r"], *(self.adapter.get("rank_pattern") or {}).values()])
+            lora = {"enable_lora": True, "max_lora_rank": next((r for r in VLLM_LORA_RANKS if r >= rank), rank)}
+            local = Path(self.name).is_dir()
+            folder = self.name if local else snapshot_download(self.name, revision=options.model_revision)
+            request = LoRARequest("adapter", 1, folder)
+        engine = LLM(self.base, dtype=options.dtype, seed=seed, enable_prefix_caching=True, **self.base_hub, **lora)
+        sampling = SamplingParams(
+            temperature=options.temperature,
+            top_p=options.top_p,
+            max_tokens=options.max_completion_length,
+            stop_token_ids=template.stop_tokens,
+            detokenize=False,
+        )
+
+        def generate(prompts: list[list[int]]) -> list[list[int]]:
+            inputs = [{"prompt_token_ids": prompt} for prompt in prompts]
+            outputs = engine.generate(inputs, sampling_params=sampling, lora_request=request, use_tqdm=False)
+            return [list(output.outputs[0].token_ids) for output in outputs]
+
+        return generate, engine.llm_engine.model_config.max_model_len
+
+
+def load_tokenizer(options: Options) -> Any:
+    if not isinstance(options.tokenizer, str | Path):
+        return options.tokenizer
+    with _loading(str(options.tokenizer)):
+        return transformers.AutoTokenizer.from_pretrained(
+            options.tokenizer, trust_remote_code=options.trust_remote_code
+        )
+
+
+@contextmanager
+def _loading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        raise ConfigError(f"Could not load {name!r}: {error}") from error
+
+
+def _best_dtype() -> str:
+    if torch.cuda.is_available():
+        return "bfloat16" if torch.cuda.is_bf16_supported(including_emulation=False) else "float32"
+    return "bfloat16" if torch.cpu._is_avx512_bf16_supported() else "float32"

@@ -1,0 +1,109 @@
+"""Where a model is between always wrong and always right, and the recipe that follows from it.
+
+GRPO learns only from problems whose attempts differ, so a level is judged by the share of its problems that have both
+right and wrong attempts. Training problems are used, so that the choice of tasks tells nothing of the held-out set.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from statistics import fmean
+from typing import Any
+
+from rltasks.curriculum import Arm
+from rltasks.drawing import Drawer, Sample
+from rltasks.entries import Entry
+from rltasks.environment import MAX_ROWS, Environment
+from rltasks.errors import ConfigError, check_number
+from rltasks.evaluation.options import Options
+from rltasks.evaluation.session import Output, Result, Session, as_recipe, open_target
+from rltasks.recipe import Recipe
+from rltasks.settings import Settings
+
+LEAST_SIGNAL = 0.2  # of a level that is worth training on
+
+
+@dataclass(frozen=True)
+class Profile:
+    result: Result
+    recipe: dict[str, Any] | None  # None if no level gives signal
+
+
+def profile(
+    target: Any,
+    model: Any = None,
+    *,
+    size: int = 10,
+    k: int = 8,
+    output: Output = None,
+    progress: bool = True,
+    **options: Any,
+) -> Profile:
+    """Sample `k` attempts at `size` training problems of each task and level.
+
+    Unless `target` is an environment, a task given with neither levels nor a config is tried at all its levels.
+    """
+    check_number("size", size, least=1, most=MAX_ROWS, whole=True)
+    check_number("k", k, least=2, whole=True)
+    env, base = open_target(target if isinstance(target, Environment) else _with_all_levels(as_recipe(target)))
+    resolved = Options.resolve({"model": model, "k": k, **options}, base.options)
+    if not resolved.temperature:
+        raise ConfigError("A profile needs a `temperature` above 0, or all attempts at a problem are the same.")
+    session = Session(env, resolved)
+    result = session.run(_draw(env, session.tokenizer, size), output, progress)
+    measured = result.summary["tasks"]
+    items = [_item(entry, measured[entry.label]) for entry in env.training_entries() if entry.label in measured]
+    if not (tasks := list(filter(None, items))):
+        return Profile(result, None)
+    changed = {
+        setting.name: value
+        for setting in fields(Settings)
+        if (value := getattr(env.settings, setting.name)) != setting.default
+    }
+    sampling = {name: getattr(resolved, name) for name in ("max_completion_length", "temperature", "top_p")}
+    name = getattr(resolved.model, "name_or_path", resolved.model)
+    used = {"model_name_or_path": name, "model_revision": resolved.model_revision, **sampling}
+    recipe = {"model_name_or_path": name, "tasks": None, **changed, **base.keys, **used} | {"tasks": tasks}
+    return Profile(result, {key: value for key, value in recipe.items() if value is not None or key not in used})
+
+
+def verdict(figures: Mapping[str, Any]) -> str:
+    if figures["signal"] is None:
+        return "failed"
+    return "learnable" if figures["signal"] >= LEAST_SIGNAL else "too easy" if figures["accuracy"] > 0.5 else "too hard"
+
+
+def _with_all_levels(recipe: Recipe) -> Recipe:
+    def widened(item: Any) -> Any:
+        spec = item if isinstance(item, Mapping) else {"name": item}
+        return spec if spec.get("config") else {"levels": "all", **spec}
+
+    tasks = recipe.keys.get("tasks") or []
+    items = tasks if isinstance(tasks, list | tuple) else [tasks]
+    return Recipe(recipe.name, {**recipe.keys, "tasks": list(map(widened, items))})
+
+
+def _draw(env: Environment, tokenizer: Any, size: int) -> list[Sample]:
+    settings = env.settings
+    drawer = Drawer(env.entries, env.prompter(tokenizer), "train", 0, settings.max_prompt_tokens, distinct=True)
+    arms = [Arm(track.task, level) for track in env.tracks for level in track.levels]
+    samples = list(filter(None, drawer.draw(arms * size)))
+    if not samples:
+        raise ConfigError("These tasks give no training problem to profile.")
+    return samples
+
+
+def _item(entry: Entry, figures: Mapping[str, Any]) -> dict[str, Any] | None:
+    """The recipe's item for a task: from its lowest learnable level to its highest, weighted by their signal."""
+    levels = {int(level): own for level, own in figures["levels"].items()}
+    if not (learnable := [level for level, own in levels.items() if verdict(own) == "learnable"]):
+        return None
+    low, high = min(learnable), max(learnable)
+    item = {"name": entry.name, **entry.options}
+    if entry.label != entry.task.name:
+        item["label"] = entry.label
+    if "levels" in entry.options:  # a list of configs
+        item["levels"] = list(entry.options["levels"][low : high + 1])
+    elif entry.task.levels > 1:
+        item["levels"] = [low, high]
+    signal = fmean(own["signal"] or 0 for level, own in levels.items() if low <= level <= high)
+    return {**item, "weight": max(round(signal, 2), 0.01)}

@@ -1,0 +1,51 @@
+"""Scoring stored completions again, with no model: the stored replies are played back through the same loop."""
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from rltasks.drawing import Sample
+from rltasks.evaluation.records import Record, Reply, Request
+from rltasks.evaluation.runner import Batches, Keep, run_requests
+from rltasks.evaluation.session import Result, grading_settings, open_target
+from rltasks.evaluation.store import SAMPLES, Store, write_lines
+from rltasks.rollouts import Played
+from rltasks.task import Problem
+
+
+def rescore(
+    result: Result | str | os.PathLike[str], target: Any, output: str | os.PathLike[str] | None = None
+) -> Result:
+    """Grade a result's completions as the environment, task or recipe `target` does. The original stays as it is."""
+    stored, (env, _) = Result.read(result), open_target(target)
+    samples = {text: Sample(Problem.loads(text), "") for text in {record.problem for record in stored.records}}
+    requests = [Request(samples[record.problem], record.id, record.attempt, Played()) for record in stored.records]
+    playback = _Playback(stored.records)
+    graded = {(new.id, new.attempt): new for new in run_requests(env, requests, playback, lambda request, reply: None)}
+    records = [graded[old.id, old.attempt] for old in stored.records]
+    for old, new in zip(stored.records, records, strict=True):
+        new.prompt_tokens, new.completion_tokens = old.prompt_tokens, old.completion_tokens
+    settings = {**stored.settings, **grading_settings(env), "rescored": stored.settings.get("rescored", 0) + 1}
+    rescored = Result(records, settings, Path(output) if output else None)
+    if rescored.folder:
+        with Store(rescored.folder, settings) as store:
+            write_lines(rescored.folder / SAMPLES, map(Record.line, records))
+            store.finish(rescored.summary)
+    return rescored
+
+
+class _Playback:
+    def __init__(self, records: Iterable[Record]) -> None:
+        self.records = {(record.id, record.attempt): record for record in records}
+
+    def replies(self, requests: Sequence[Request], keep: Keep) -> Batches:
+        yield [(request, self._reply(request)) for request in requests]
+
+    def _reply(self, request: Request) -> Reply:
+        record, turn = self.records[request.id, request.attempt], len(request.earlier)
+        if turn < len(record.earlier):
+            return Reply(record.earlier[turn]["completion"])
+        if turn > len(record.earlier):
+            return Reply(error="Under this scoring the episode goes on, and no further reply is stored.")
+        return Reply(record.completion, record.truncated, reasoning=record.reasoning, error=record.error)

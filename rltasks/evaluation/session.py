@@ -1,0 +1,210 @@
+"""One evaluation from start to end: the model and its prompts, the folder, the progress bar and the result."""
+
+import json
+import logging
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+
+from rltasks.chat.template import Template
+from rltasks.drawing import Sample
+from rltasks.environment import Environment
+from rltasks.errors import ConfigError
+from rltasks.evaluation.options import Options
+from rltasks.evaluation.records import Record, Reply, Request, problem_id
+from rltasks.evaluation.runner import Backend, Batches, Keep, run_samples
+from rltasks.evaluation.statistics import summarise
+from rltasks.evaluation.store import REPLIES, SUMMARY, Store, read_records, read_settings
+from rltasks.recipe import Recipe
+from rltasks.task import stable_hash
+
+logger = logging.getLogger(__name__)
+
+Output = str | os.PathLike[str] | bool | None
+
+
+@dataclass(frozen=True)
+class Result:
+    records: list[Record] = field(repr=False)
+    settings: dict[str, Any]
+    folder: Path | None = None
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        return summarise(self.records)
+
+    @classmethod
+    def read(cls, source: "Result | str | os.PathLike[str]") -> "Result":
+        """The result in a folder, or in the folder of one of its files."""
+        if isinstance(source, Result):
+            return source
+        folder = Path(source).parent if Path(source).is_file() else Path(source)
+        return cls(settings=read_settings(folder), records=read_records(folder), folder=folder)
+
+
+def evaluate(
+    target: Any,
+    model: Any = None,
+    *,
+    size: int | None = None,
+    output: Output = None,
+    progress: bool = True,
+    **options: Any,
+) -> Result:
+    """Evaluate a model on the held-out problems of an environment, a task, a list of tasks or a recipe.
+
+    Samples are written to the folder `output` as they finish, and an evaluation that it holds is resumed; True picks
+    a folder under `evals/`. `options` are the fields of `Options`.
+    """
+    env, recipe = open_target(target)
+    session = Session(env, Options.resolve({"model": model, **options}, recipe.options))
+    return session.run(env.held_out(recipe.eval_size if size is None else size, session.tokenizer), output, progress)
+
+
+def as_recipe(target: Any) -> Recipe:
+    if isinstance(target, Recipe):
+        return target
+    if isinstance(target, str | os.PathLike):
+        return Recipe.read(os.fspath(target))
+    return Recipe("mix", {"tasks": target})
+
+
+def open_target(target: Any) -> tuple[Environment, Recipe]:
+    if isinstance(target, Environment):
+        return target, Recipe("environment", {})
+    recipe = as_recipe(target)
+    return recipe.environment(), recipe
+
+
+def grading_settings(env: Environment) -> dict[str, Any]:
+    settings = {name: getattr(env.settings, name) for name in ("answer_format", "partial_credit", "max_turns")}
+    extractor = env.grader.reader.extractor
+    options = [{key: entry.options.get(key) for key in ("scoring", "ground_truth")} for entry in env.entries]
+    return {
+        **settings,
+        "extractor": extractor and getattr(extractor, "__qualname__", type(extractor).__name__),
+        "tasks": [entry.label for entry in env.entries],
+        "scoring": _digest(options),
+    }
+
+
+class Session:
+    """A model, ready to be given samples that were drawn with its `tokenizer`."""
+
+    def __init__(self, env: Environment, options: Options) -> None:
+        self.env, self.options = env, options
+        self.local = None
+        if options.backend != "endpoint":
+            from rltasks.evaluation.local import LocalModel
+
+            self.local = LocalModel(options)
+            self.tokenizer = self.local.tokenizer()
+        elif options.tokenizer is not None:
+            from rltasks.evaluation.local import load_tokenizer
+
+            self.tokenizer = load_tokenizer(options)
+        elif env.settings.prefill:
+            raise ConfigError("A chat endpoint can't take `prefill`. Give `--tokenizer NAME` to send prompts as text.")
+        else:
+            self.tokenizer = None
+            if env.settings.max_prompt_tokens:
+                logger.warning("Without a tokenizer, prompts over `max_prompt_tokens` are not left out.")
+
+    def run(self, samples: Sequence[Sample], output: Output, progress: bool) -> Result:
+        settings, k = self._settings(samples), self.options.k
+        folder = _fresh_folder(settings) if output is True else Path(output) if output else None
+        with ExitStack() as stack:
+            store = stack.enter_context(Store(folder, settings)) if folder else None
+            records, kept = (store.records, store.replies) if store else ([], {})
+            if records and progress:
+                logger.warning(f"Resuming with the {len(records):,} samples in {folder}.")
+            # A resumed evaluation must not repeat the random numbers of the attempts that it has.
+            seed = stable_hash(self.options.seed, len(records), len(kept))
+            backend = _Resumed(kept, lambda: self._backend(seed))
+            done = {(record.id, record.attempt) for record in records}
+            keep: Keep = store.keep if store else lambda request, reply: None
+            fresh = stack.enter_context(closing(run_samples(self.env, samples, backend, k, done=done, keep=keep)))
+            columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+            console = Console(stderr=True)
+            shown = progress and console.is_terminal
+            bar = Progress(*columns, console=console, transient=True, redirect_stdout=False, disable=not shown)
+            task = stack.enter_context(bar).add_task("Evaluating", total=len(samples) * k, completed=len(records))
+            for record in fresh:
+                if store:
+                    store.add(record)
+                records.append(record)
+                bar.advance(task)
+            places = {problem_id(sample): place for place, sample in enumerate(samples)}
+            result = Result(sorted(records, key=lambda record: (places[record.id], record.attempt)), settings, folder)
+            if store:
+                store.finish(result.summary)
+        if failed := [record for record in records if record.error is not None]:
+            again = " Run the same evaluation again to retry them." if folder else ""
+            logger.warning(f"{len(failed):,} samples failed, and are in no figure.{again} The last: {failed[-1].error}")
+        return result
+
+    def _backend(self, seed: int) -> Backend:
+        template = self.env.prompter(self.tokenizer).template
+        if self.local:
+            assert isinstance(template, Template)
+            return self.local.backend(template, seed)
+        from rltasks.evaluation.endpoint import Endpoint
+
+        return Endpoint(self.options, template, self.env.settings.chat_template_kwargs)
+
+    def _settings(self, samples: Sequence[Sample]) -> dict[str, Any]:
+        """All that decides a result, and nothing that only decides its speed."""
+        options, env = self.options, self.env
+        names = ("k", "temperature", "top_p", "max_completion_length", "seed", "dtype", "model_revision", "base_url")
+        # Prompts count as messages, since some templates write the date.
+        prompter = env.prompter()
+        prompts = [env.settings.prefill, env.settings.chat_template_kwargs]
+        return {
+            **(self.local.identity() if self.local else {"model": options.model}),
+            "tokenizer": options.tokenizer and str(getattr(options.tokenizer, "name_or_path", options.tokenizer)),
+            "backend": self.local.kind if self.local else "endpoint",
+            **{name: getattr(options, name) for name in names},
+            "extra_body": _digest([options.extra_body or {}]),  # it may hold a secret
+            **grading_settings(env),
+            "size": len(samples),
+            "problems": _digest(map(problem_id, samples)),
+            "prompts": _digest([*prompts, *(prompter.messages(sample.problem) for sample in samples)]),
+        }
+
+
+class _Resumed:
+    """Gives the replies that an earlier run kept. The model is loaded only if others are needed."""
+
+    def __init__(self, kept: Mapping[Any, Reply], load: Callable[[], Backend]) -> None:
+        self.kept, self.load = kept, load
+
+    @cached_property
+    def backend(self) -> Backend:
+        return self.load()
+
+    def replies(self, requests: Sequence[Request], keep: Keep) -> Batches:
+        yield [(request, self.kept[request.key]) for request in requests if request.key in self.kept]
+        if rest := [request for request in requests if request.key not in self.kept]:
+            yield from self.backend.replies(rest, keep)
+
+
+def _digest(values: Iterable[Any]) -> str:
+    texts = (json.dumps(value, sort_keys=True, default=lambda other: type(other).__name__) for value in values)
+    return f"{stable_hash(*texts):016x}"
+
+
+def _fresh_folder(settings: Mapping[str, Any]) -> Path:
+    """A folder named after the settings: the unfinished one, if there is one."""
+    model = re.sub(r"[^\w.-]+", "-", Path(settings["model"]).name)[:80]
+    name = f"{model}-{_digest([settings])[:6]}"
+    folders = (Path("evals", name if copy == 1 else f"{name}-{copy}") for copy in count(1))
+    return next(folder for folder in folders if not (folder / SUMMARY).exists() or (folder / REPLIES).exists())

@@ -1,0 +1,131 @@
+"""An evaluation's folder. Whenever the process stops, everything that the model has written is in it.
+
+evaluation.json  the settings, which a resumed evaluation must repeat
+replies.jsonl    each reply as it arrives, before it is graded; removed once every sample is done
+samples.jsonl    each graded sample
+evals.jsonl      the summary
+"""
+
+import json
+import logging
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, TextIO
+
+import filelock
+
+from rltasks.errors import ConfigError
+from rltasks.evaluation.records import FORMAT, Record, Reply, Request
+
+logger = logging.getLogger(__name__)
+
+SETTINGS, REPLIES, SAMPLES, SUMMARY = "evaluation.json", "replies.jsonl", "samples.jsonl", "evals.jsonl"
+
+
+def read_lines(path: Path) -> Iterator[dict[str, Any]]:
+    """The objects of a JSONL file, if it exists. A last line that is still being written, or was cut, is left out."""
+    if not path.exists():
+        return
+    with path.open("rb") as file:
+        for number, line in enumerate(file, 1):
+            if not line.strip():
+                continue
+            try:
+                fields = json.loads(line)
+                version = fields.pop("format", FORMAT)
+            except (ValueError, AttributeError, TypeError):
+                if line.endswith(b"\n"):
+                    raise ConfigError(f"Line {number:,} of {path} is not a JSON object. Mend or delete it.") from None
+                return
+            if version != FORMAT:
+                raise ConfigError(f"{path} has format {version}, from a newer rltasks. Upgrade to read it.")
+            yield fields
+
+
+def read_records(folder: Path) -> list[Record]:
+    try:
+        return [Record(**fields) for fields in read_lines(folder / SAMPLES)]
+    except TypeError as error:
+        raise ConfigError(f"{folder / SAMPLES} does not hold an evaluation's samples: {error}.") from None
+
+
+def read_settings(folder: Path) -> dict[str, Any]:
+    if (settings := next(read_lines(folder / SETTINGS), None)) is None:
+        raise ConfigError(f"{folder} holds no {SETTINGS}. Give a folder that `rltasks eval` wrote.")
+    return settings
+
+
+def write_lines(path: Path, lines: Iterable[Mapping[str, Any]]) -> None:
+    """Replace a file all at once."""
+    draft = path.with_suffix(".part")
+    with draft.open("w") as file:
+        file.writelines(json.dumps({"format": FORMAT, **line}) + "\n" for line in lines)
+    draft.replace(path)
+
+
+class Store:
+    """Opens a folder for one evaluation, with what an earlier run of it left. Failed samples are asked again."""
+
+    def __init__(self, folder: Path, settings: Mapping[str, Any]) -> None:
+        self.folder, self.settings = folder, json.loads(json.dumps(settings))
+        self._writing = threading.Lock()
+
+    def __enter__(self) -> "Store":
+        with ExitStack() as stack:
+            try:
+                self.folder.mkdir(parents=True, exist_ok=True)
+                stack.enter_context(filelock.FileLock(self.folder / ".lock", blocking=False))
+            except filelock.Timeout:
+                raise ConfigError(f"Another evaluation is writing to {self.folder}.") from None
+            except OSError as error:
+                raise ConfigError(f"Can't write to {self.folder}: {error.strerror}.") from None
+            self._claim()
+            self.records = [record for record in read_records(self.folder) if record.error is None]
+            journal = list(read_lines(self.folder / REPLIES))
+            self.replies = {tuple(line["key"]): Reply(*line["reply"]) for line in journal}
+            write_lines(self.folder / SAMPLES, map(Record.line, self.records))
+            write_lines(self.folder / REPLIES, journal)
+            (self.folder / SUMMARY).unlink(missing_ok=True)
+            self._samples, self._journal = (
+                stack.enter_context((self.folder / name).open("a", buffering=1)) for name in (SAMPLES, REPLIES)
+            )
+            self._close = stack.pop_all().close
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._writing:
+            self._close()
+
+    def keep(self, request: Request, reply: Reply) -> None:
+        if reply.error is None:
+            self._append(self._journal, {"format": FORMAT, "key": request.key, "reply": reply})
+
+    def add(self, record: Record) -> None:
+        self._append(self._samples, record.line())
+
+    def finish(self, summary: Mapping[str, Any]) -> None:
+        write_lines(self.folder / SUMMARY, [{"step": 0, **summary}])
+        if not summary["failed"]:
+            (self.folder / REPLIES).unlink()
+
+    def _append(self, file: TextIO, line: Mapping[str, Any]) -> None:
+        with self._writing:
+            if not file.closed:
+                file.write(json.dumps(line) + "\n")
+
+    def _claim(self) -> None:
+        if not (self.folder / SETTINGS).exists():
+            if taken := [name for name in (SAMPLES, SUMMARY, REPLIES) if (self.folder / name).exists()]:
+                raise ConfigError(f"{self.folder} already has a {taken[0]} from something else. Choose another output.")
+            write_lines(self.folder / SETTINGS, [self.settings])
+            return
+        stored = read_settings(self.folder)
+        changes = {key: (stored.get(key), new) for key, new in self.settings.items() if stored.get(key) != new}
+        moved = changes.pop("base_url", None)
+        if changes:
+            listed = "; ".join(f"`{key}` was {old!r:.80}, and is {new!r:.80}" for key, (old, new) in changes.items())
+            raise ConfigError(f"{self.folder} holds a different evaluation: {listed}. Choose another output.")
+        if moved:
+            logger.warning(f"The samples in {self.folder} came from {moved[0]}, which is taken for the same model.")
