@@ -79,3 +79,8 @@ def test_recorded_scorer_cases():
         wrong += [case for case, value in zip(cases, given, strict=True) if value != case["should_score"]]
     assert len(rows) > 600
     assert not wrong
+
+
+def test_the_docs_name_every_task():
+    page = (Path(__file__).parents[1] / "docs" / "reasoning-gym.md").read_text()
+    assert [name for name in gym.names() if f"`{name}`" not in page] == []

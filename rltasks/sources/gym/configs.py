@@ -70,10 +70,8 @@ def build(name: str, config: Mapping[str, Any]) -> Any:
     except Exception as error:
         raise ConfigError(f"Invalid config for {name}: {str(error) or repr(error)} (given {dict(config)}).") from None
     for low, high in bound_pairs(vars(built)):
-        if getattr(built, low) > getattr(built, high):
-            raise ConfigError(
-                f"Invalid config for {name}: `{low}` ({getattr(built, low)}) is above `{high}` ({getattr(built, high)})."
-            )
+        if (least := getattr(built, low)) > (most := getattr(built, high)):
+            raise ConfigError(f"Invalid config for {name}: `{low}` ({least}) is above `{high}` ({most}).")
     return built
 
 

@@ -7,7 +7,10 @@ from rltasks.sources.gym.configs import Config, bound_pairs, build, config_class
 
 # Changes to each of a task's levels, where upstream's are invalid or give no usable item.
 REPAIRS: dict[str, Callable[[Config], Config]] = {
-    "caesar_cipher": lambda level: {"min_rotation": min(level["min_rotation"], 15), "max_rotation": min(level["max_rotation"], 25)},
+    "caesar_cipher": lambda level: {
+        "min_rotation": min(level["min_rotation"], 15),
+        "max_rotation": min(level["max_rotation"], 25),
+    },
     "game_of_life": lambda level: {
         "filled_cells": int(level["filled_cells_weights"] * level["grid_size_x"] * level["grid_size_y"])
     },
@@ -23,7 +26,7 @@ REPAIRS: dict[str, Callable[[Config], Config]] = {
         "max_angle": 179,
     },
     "sokoban": lambda level: {"min_boxes": level["min_w"] // 2 - 1, "max_boxes": level["min_w"] // 2},
-}  # fmt: skip
+}
 
 # How many levels are kept, where the rest take seconds an item, have no items, or are no harder.
 KEPT = {"countdown": 2, "self_reference": 1, "sokoban": 10, "spell_backward": 4, "zebra_puzzles": 5}
