@@ -126,7 +126,7 @@ def compare_servers(servers, args):
 
 
 def compare_clients(servers, args):
-    print(f"256 rollouts: 32 prompts x 8, no two answers alike")
+    print("256 rollouts: 32 prompts x 8, no two answers alike")
     print(f"{'server':<8} {'openenv: ms':>12} {'own sessions ms':>16} ratio")
     for name, (_, url) in servers.items():
         env = rltasks.make(f"openenv:{url}", {"dataset_name": TASK})

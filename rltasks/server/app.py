@@ -2,7 +2,6 @@
 
 import socket
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from importlib.resources import files
 from typing import Any
@@ -21,11 +20,13 @@ from rltasks.errors import ConfigError, Error, check_number
 from rltasks.server import models
 from rltasks.server.catalog import Catalog
 from rltasks.server.chat import ChatSession, Frames
+from rltasks.server.lanes import Lanes
 from rltasks.server.limits import MAX_MESSAGE_BYTES, MAX_SESSIONS
 from rltasks.server.player import Player
 from rltasks.server.tasks import TaskSession
 from rltasks.sources.openenv.sessions import is_loopback
 
+WARM_WORKERS = 4
 IDLE_SECONDS = 3600  # after which a session no longer holds a slot
 NO_STATE = "HTTP keeps no episode between requests, so there is nothing to step. Connect to /ws, and reset there."
 
@@ -34,8 +35,10 @@ def task_app(env: Environment, max_sessions: int = MAX_SESSIONS, max_completion_
     """Only the `length` reward needs `max_completion_length`."""
     check_number("max_sessions", max_sessions, least=1, whole=True)
     catalog = Catalog(env, max_completion_length)
-    Player(catalog).begin({})  # a task that can't start fails now, and the first client finds a worker ready
-    session = partial(TaskSession, catalog, ThreadPoolExecutor(max_sessions))
+    lanes = Lanes(max_sessions)
+    # A task that can't start fails now, and the first clients find workers ready.
+    list(lanes.threads.map(lambda seed: Player(catalog).begin({"seed": seed}), range(min(lanes.count, WARM_WORKERS))))
+    session = partial(TaskSession, catalog, lanes)
     choices = {entry.label: list(entry.levels) for entry in env.entries}
     offer = {"kind": "tasks", "tasks": choices, "split": catalog.default_split}
     return _app(session, models.TaskAction, models.TaskObservation, State, max_sessions, offer)

@@ -18,9 +18,6 @@ class Memo(Generic[T]):
         self._making: dict[Hashable, Future[T]] = {}
         self._kept: OrderedDict[Hashable, tuple[T, int]] = OrderedDict()
 
-    def __contains__(self, key: Hashable) -> bool:
-        return key in self._kept
-
     def get(self, key: Hashable, make: Callable[[], T]) -> T:
         with self._lock:
             if key in self._kept:

@@ -1,8 +1,6 @@
 """One client's session with the served tasks."""
 
-import asyncio
 from collections.abc import Callable
-from concurrent.futures import Executor
 from functools import partial
 from typing import Any
 
@@ -11,19 +9,20 @@ from openenv.core.env_server.types import EnvironmentMetadata, State
 
 from rltasks.episodes import Observation
 from rltasks.server.catalog import Catalog, bare_name
+from rltasks.server.lanes import Lanes
 from rltasks.server.limits import checked_episode_id
 from rltasks.server.models import TaskAction, TaskObservation
 from rltasks.server.player import Player
 
 
 class TaskSession(OpenEnvironment):
-    """Work that can't wait is done on the event loop, which saves two thread switches. The rest gets a thread."""
+    """Work that waits for nothing is done on the event loop, which saves two thread switches. The rest gets a thread."""
 
     SUPPORTS_CONCURRENT_SESSIONS = True
 
-    def __init__(self, catalog: Catalog, threads: Executor) -> None:
+    def __init__(self, catalog: Catalog, lanes: Lanes) -> None:
         super().__init__()
-        self._player, self._threads = Player(catalog), threads
+        self._player, self._lanes = Player(catalog), lanes
         self._episode_id: str | None = None
         self._steps = 0
 
@@ -65,7 +64,7 @@ class TaskSession(OpenEnvironment):
         return EnvironmentMetadata(name="rltasks", description=f"Reasoning tasks: {', '.join(labels)}")
 
     async def _run(self, work: Callable[[], TaskObservation], at_once: bool) -> TaskObservation:
-        return work() if at_once else await asyncio.get_running_loop().run_in_executor(self._threads, work)
+        return work() if at_once else await self._lanes.run(work)
 
     def _observe(self, seen: Observation, **fields: Any) -> TaskObservation:
         name = bare_name(self._player.catalog.find(seen.task).task.name)
