@@ -9,6 +9,8 @@ from typing import Any
 _HOMES = {
     "ChatEnvironment": "chat.environment",
     "ConfigError": "errors",
+    "CurriculumCallback": "training.callback",
+    "EpisodeError": "errors",
     "Environment": "environment",
     "GRPOTrainer": "training.trainer",
     "Problem": "task",

@@ -1,5 +1,6 @@
 """Drawing problems. Each (task, level) is a numbered sequence, so a draw's whole state is a cursor per sequence."""
 
+import logging
 import random
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,20 +11,17 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from rltasks.chat.prompts import Prompt, Prompter
+from rltasks.curriculum import Arm
 from rltasks.entries import Entry
 from rltasks.errors import ConfigError
 from rltasks.generating import Request, Skipped, generate
 from rltasks.task import FiniteTask, Problem, Split, stable_hash
 
 T = TypeVar("T")
+logger = logging.getLogger(__name__)
 
 # A sequence is given up after this many skips in a row.
 PATIENCE = {"stalled": 5, "broken": 3, "other_split": 8, "too_long": 200, "repeated": 60}
-
-
-class Arm(NamedTuple):
-    task: str  # its label
-    level: int | None  # None: a finite task's rows, of whichever level
 
 
 class Sample(NamedTuple):
@@ -217,9 +215,12 @@ class Drawer:
         self.skipped[outcome.kind] += 1
         self._streaks[arm][outcome.kind] += 1
         if self._streaks[arm][outcome.kind] >= PATIENCE[outcome.kind]:
-            if not (self.distinct and outcome.kind in ("repeated", "other_split")):
-                raise ConfigError(f"{_describe(arm)} gives no usable problem: {outcome.detail}.")
             self.dry.add(arm)
+            if not (self.distinct and outcome.kind in ("repeated", "other_split")):
+                message = f"{_describe(arm)} gives no usable problem: {outcome.detail}."
+                if arm.level is None or all(Arm(arm.task, at) in self.dry for at in self.entries[arm.task].levels):
+                    raise ConfigError(message)
+                logger.warning(f"{message} That level is left out.")
         return None
 
 

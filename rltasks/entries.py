@@ -7,9 +7,10 @@ from functools import cached_property
 from typing import Any
 
 from rltasks import workers
+from rltasks.curriculum.base import level_range
 from rltasks.errors import ConfigError, check_number
 from rltasks.sources import load_task
-from rltasks.task import FiniteTask, Problem, Task, Turn
+from rltasks.task import FiniteTask, Problem, Split, Task, Turn
 
 MAX_TASKS = 2000
 
@@ -21,6 +22,7 @@ class Entry:
     weight: float  # 0 for a task that is only evaluated
     levels: tuple[int, ...]
     options: dict[str, Any] = field(default_factory=dict)  # as given, to tell whether a resumed run has the same tasks
+    name: Any = None  # as given; a user's own task has an import path here, and its class name in `task.name`
 
     @property
     def finite(self) -> bool:
@@ -55,6 +57,10 @@ class Ladder(Task):
 
     def respond(self, answers: Sequence[str], problem: Problem) -> Turn | None:
         return self.rungs[problem.level].respond(answers, problem)
+
+    def for_split(self, split: Split) -> Task | None:
+        rungs = [own for rung in self.rungs if (own := rung.for_split(split))]
+        return Ladder(rungs) if len(rungs) == self.levels else None
 
 
 def load_entries(tasks: Any, eval_tasks: Any, climbing: bool) -> list[Entry]:
@@ -100,16 +106,6 @@ def _load_entry(spec: Mapping[str, Any], climbing: bool) -> Entry:
         options["levels"], levels = levels, None
     else:
         task = load_task(name, options, ladder=levels is not None or (climbing and not config))
-    return Entry(str(label or task.name), task, float(weight), _level_range(task, levels), options)
-
-
-def _level_range(task: Task, levels: Any) -> tuple[int, ...]:
-    if levels is None or levels == "all":
-        return tuple(range(task.levels))
-    ends = list(levels) if isinstance(levels, list | tuple) else [levels]
-    if not (0 < len(ends) <= 2 and all(type(end) is int for end in ends) and 0 <= ends[0] <= ends[-1] < task.levels):
-        raise ConfigError(
-            f"{task.name} has levels 0 to {task.levels - 1}. `levels` must be one of them, [lowest, highest], `all` or "
-            f"a list of configs, not {levels!r}."
-        )
-    return tuple(range(ends[0], ends[-1] + 1))
+    return Entry(
+        str(label or task.name), task, float(weight), level_range(task.name, levels, range(task.levels)), options, name
+    )

@@ -1,5 +1,6 @@
 """`make` and `mix`: tasks and settings, turned into datasets, reward functions and episodes."""
 
+import json
 import logging
 import random
 import uuid
@@ -8,19 +9,25 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
+from functools import cached_property
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from rltasks.chat.prompts import Prompter
 from rltasks.chat.template import Template
+from rltasks.curriculum import Track, build_curriculum, climbs, parse_curriculum
 from rltasks.drawing import Arm, Drawer, Sample, allocate, arms_of
 from rltasks.entries import Entry, load_entries
+from rltasks.episodes import Episodes, Observation
 from rltasks.errors import ConfigError, check_names, check_number, unknown
 from rltasks.grading import Grader
 from rltasks.imports import import_object
 from rltasks.rewards import RewardFunc, build_rewards, parse_rewards
 from rltasks.scoring.reading import Reader
 from rltasks.settings import SETTING_NAMES, Settings
+from rltasks.stream import Stream
 from rltasks.task import FiniteTask, Problem, Split, stable_hash
 
 if TYPE_CHECKING:
@@ -55,11 +62,41 @@ class Environment:
         extractor = import_object(settings.extractor) if isinstance(settings.extractor, str) else settings.extractor
         reader = Reader(settings.answer_format, extractor)
         self._rewards = parse_rewards(settings.rewards)
-        self.entries = load_entries(tasks, settings.eval_tasks, climbing=False)
+        self.entries = load_entries(tasks, settings.eval_tasks, climbs(settings.curriculum))
         self.counts: Counter[str] = Counter()  # problems left out so far, by cause
         self._remove_evaluation_questions()
         self.grader = Grader({entry.label: entry.task for entry in self.entries}, reader, settings.partial_credit)
         self._examples: dict[str, list[Problem]] = {}
+        self.tracks = [  # the tasks that have a weight and training problems
+            Track(entry.label, entry.weight, levels, entry.finite)
+            for entry in self.entries
+            if entry.weight and (levels := _training_levels(entry))
+        ]
+        if self.tracks:
+            build_curriculum(settings.curriculum, self.tracks)  # to check its options now
+
+    def reset(self, seed: int | None = None, index: int | None = None, **options: Any) -> Observation:
+        """Start an episode: see `Episodes.reset`."""
+        return self._episodes.reset(seed, index, **options)
+
+    def step(self, answer: str) -> Observation:
+        return self._episodes.step(answer)
+
+    @cached_property
+    def _episodes(self) -> Episodes:
+        return Episodes(self)
+
+    def stream(self, tokenizer: Any = None) -> Stream:
+        """A new supply of training problems, under the curriculum."""
+        name, options = parse_curriculum(self.settings.curriculum)
+        identity = {
+            f"task {entry.label}": _describe({"weight": entry.weight, "range": entry.levels, **entry.options})
+            for entry in self.training_entries()
+        }
+        identity |= {"curriculum": _describe({"name": name, **options}), "seed": str(self.settings.seed)}
+        return Stream(
+            self.drawer("train", tokenizer), build_curriculum(self.settings.curriculum, self.tracks), identity
+        )
 
     def reward_funcs(self, max_completion_length: int | None = None) -> list[RewardFunc]:
         """Picklable TRL reward callables, correctness first. Only the `length` reward needs the argument."""
@@ -67,10 +104,19 @@ class Environment:
 
     def dataset(self, size: int | None = None, split: Split = "train", tokenizer: Any = None) -> "datasets.Dataset":
         """Prompts in the mix's proportions: messages, or text once a tokenizer is given. Test rows never repeat."""
+        self.check_tokenizer(tokenizer)
+        if split == "train" and parse_curriculum(self.settings.curriculum)[0] != "uniform":
+            logger.warning(
+                "A dataset is fixed, so the curriculum doesn't act on it. Use rltasks.GRPOTrainer(env=...), or "
+                "rltasks.CurriculumCallback with TRL's own trainer."
+            )
+        return _to_dataset(self.samples(size, split, tokenizer), as_text=tokenizer is not None)
+
+    def check_tokenizer(self, tokenizer: Any) -> None:
+        """Refuse to hand a trainer messages, where a setting would then be lost."""
         for name in ("prefill", "chat_template_kwargs", "max_prompt_tokens"):
             if getattr(self.settings, name) and tokenizer is None:
-                raise ConfigError(f"`{name}` needs the model's tokenizer: call env.dataset(..., tokenizer=tokenizer).")
-        return _to_dataset(self.samples(size, split, tokenizer), as_text=tokenizer is not None)
+                raise ConfigError(f"`{name}` needs the model's tokenizer: pass `tokenizer=`.")
 
     def samples(self, size: int | None = None, split: Split = "train", tokenizer: Any = None) -> list[Sample]:
         """The rows of `dataset`, as objects."""
@@ -113,7 +159,8 @@ class Environment:
 
     def prompter(self, tokenizer: Any = None) -> Prompter:
         settings = self.settings
-        template = None if tokenizer is None else Template(tokenizer, settings.chat_template_kwargs)
+        ready = isinstance(tokenizer, Template | None)
+        template = tokenizer if ready else Template(tokenizer, settings.chat_template_kwargs)
         return Prompter(
             settings.answer_format,
             settings.system_prompt,
@@ -125,7 +172,8 @@ class Environment:
 
     def training_entries(self) -> list[Entry]:
         """The tasks that have a weight and training problems."""
-        entries = [entry for entry in self.entries if entry.weight and _has_rows(entry, "train")]
+        labels = {track.task for track in self.tracks}
+        entries = [entry for entry in self.entries if entry.label in labels]
         if not entries:
             raise ConfigError(
                 "No task here has training problems: each has weight 0, or is a benchmark or test file, whose rows are "
@@ -187,8 +235,21 @@ class Environment:
                 )
 
 
-def _has_rows(entry: Entry, split: Split) -> bool:
-    return not isinstance(entry.task, FiniteTask) or len(entry.task.row_levels(split)) > 0
+def _training_levels(entry: Entry) -> tuple[int, ...]:
+    if not isinstance(entry.task, FiniteTask):
+        return entry.levels
+    return tuple(np.intersect1d(entry.levels, entry.task.row_levels("train")).tolist())
+
+
+def _describe(options: Mapping[str, Any]) -> str:
+    """Options as text that is the same in every process: a function or an object goes by its name."""
+    return json.dumps(
+        options,
+        sort_keys=True,
+        default=lambda value: getattr(
+            value, "__name__", type(value).__name__ if " at 0x" in str(value) else str(value)
+        ),
+    )
 
 
 def _fill(drawer: Drawer, weights: Mapping[Arm, float], size: int) -> list[Sample]:

@@ -40,7 +40,7 @@ class Correctness:
         self.__name__ = "correctness"
         self.grader = grader
         self.weight = weight
-        self.listener: Callable[[list[Problem], list[Grade]], None] | None = None
+        self.listener: Callable[[list[Grade], Any], None] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "listener": None}
@@ -64,7 +64,7 @@ class Correctness:
             log_extra("extracted_answer", [grade.reading.answer or "" for grade in grades])
             log_extra("reference_answer", [problem.answer or "" for problem in problems])
         if self.listener:
-            self.listener(problems, grades)
+            self.listener(grades, log_metric)
         credits = [played.credit for played in episode] if episode else [1.0] * len(grades)
         return [self.weight * credit * grade.score.value for credit, grade in zip(credits, grades, strict=True)]
 
@@ -164,7 +164,7 @@ def parse_rewards(rewards: Any) -> dict[Any, dict[str, Any]]:
         options = dict(given) if isinstance(given, Mapping) else {} if given is None else {"weight": given}
         options.setdefault("weight", 1.0 if callable(key) else DEFAULT_WEIGHTS[key])
         check_number(f"rewards: {key}", options["weight"], least=-1e6 if callable(key) else 0, most=1e6)
-        taken = {"length": _length, "repetition": _repetition}.get(key, lambda: None)
+        taken: Any = {"length": _length, "repetition": _repetition}.get(key, lambda: None)
         for option in options.keys() - {"weight", *inspect.signature(taken).parameters}:
             raise unknown(f"option of the reward {key}", option, ["weight", *inspect.signature(taken).parameters])
         parsed[key] = options

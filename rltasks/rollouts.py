@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
+from typing import Any
 
 from rltasks.chat.template import Template
 from rltasks.grading import Grade, Grader, Score
@@ -11,7 +12,7 @@ from rltasks.scoring.reading import Reading, opening_of
 from rltasks.task import Problem
 
 # From prompts to each one's sampled tokens, and their log-probabilities where the generator gives them.
-Generate = Callable[[list[list[int]]], tuple[Sequence[Sequence[int]], Sequence[Sequence[float]] | None]]
+Generate = Callable[[list[list[int]]], tuple[Sequence[Sequence[int]], Sequence[Sequence[Any]] | None]]
 
 
 @dataclass
@@ -27,7 +28,7 @@ class Played:
     # Only `play` fills in the rest.
     tokens: list[int] = field(default_factory=list)  # everything after the prompt
     mask: list[int] = field(default_factory=list)  # 1 on the model's own tokens
-    logprobs: list[float] | None = None  # 0 on the others
+    logprobs: list[Any] | None = None  # 0 on the others
     truncated: bool = False  # the last turn was cut off at the token limit
 
 
@@ -55,23 +56,17 @@ def play(
     generate: Generate,
     max_turns: int,
     max_tokens: int,
-    anyone: Callable[[bool], bool] = bool,
 ) -> list[Played]:
     """Play each problem to its end. Sampled tokens are only ever appended to, so they stay exactly as sampled.
 
-    `generate` is called once a turn, on the unfinished rows, and stops at `max_tokens`. `anyone` tells whether its
-    argument is true on any rank: while it is, a rank with no rows left goes on calling `generate`, with none.
+    `generate` is called once a turn, on the unfinished rows, and stops at `max_tokens`.
     """
     problems = [_opened(template, *pair) for pair in zip(problems, prompt_ids, strict=True)]
     episodes = [Played(logprobs=[]) for _ in problems]
     feedback_turn = cache(template.feedback_turn)
     rows = list(range(len(problems)))
-    for _ in range(max_turns):
-        if not anyone(bool(rows)):
-            break
+    while rows:
         completions, logprobs = generate([[*prompt_ids[row], *episodes[row].tokens] for row in rows])
-        if not rows:
-            continue
         replies = [template.decode(tokens) for tokens in completions]
         take_turn(grader, [problems[row] for row in rows], [episodes[row] for row in rows], replies, max_turns)
         for at, (row, tokens) in enumerate(zip(rows, completions, strict=True)):

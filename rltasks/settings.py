@@ -9,12 +9,15 @@ from rltasks.scoring.reading import Extractor
 
 MAX_TURNS = 100
 MAX_FEW_SHOT = 64
+MAX_RETRIES = 32
+DEFAULT_RETRIES = 3
 
 
 @dataclass(frozen=True)
 class Settings:
     seed: int = 0
     curriculum: str | Mapping[str, Any] | None = None
+    dynamic_sampling: bool | int = False
     eval_tasks: Sequence[Any] | None = None
     answer_format: str = "tags"
     extractor: Extractor | str | None = None
@@ -31,6 +34,8 @@ class Settings:
     def __post_init__(self) -> None:
         check_number("seed", self.seed, least=-(2**64), most=2**64, whole=True)
         check_number("max_turns", self.max_turns, least=1, most=MAX_TURNS, whole=True)
+        if not isinstance(self.dynamic_sampling, bool):
+            check_number("dynamic_sampling", self.dynamic_sampling, most=MAX_RETRIES, whole=True)
         if self.max_prompt_tokens is not None:
             check_number("max_prompt_tokens", self.max_prompt_tokens, least=1, whole=True)
         for name in ("system_prompt", "instruction", "prefill"):
@@ -42,6 +47,11 @@ class Settings:
             check_number("few_shot", self.few_shot, most=MAX_FEW_SHOT, whole=True)
         elif not all(isinstance(shot, Mapping) and set(shot) in _SHOT_KEYS for shot in self.few_shot):
             raise ConfigError("Each `few_shot` example needs a `question`, and either an `answer` or a whole `reply`.")
+
+    @property
+    def retries(self) -> int:
+        """How many more times a batch may sample, to replace groups without signal."""
+        return DEFAULT_RETRIES if self.dynamic_sampling is True else int(self.dynamic_sampling)
 
 
 _SHOT_KEYS = ({"question", "answer"}, {"question", "reply"})

@@ -25,7 +25,7 @@ def compare(tmp_path, kind="llama", model_options=(), lora=False, **options):
     for mine, reference in zip(ours.state.log_history[:-1], theirs.state.log_history[:-1], strict=True):
         assert mine.keys() == reference.keys()
         for name in ("loss", "reward", "frac_reward_zero_std", "completions/mean_length", "num_tokens"):
-            assert mine.get(name) == pytest.approx(reference.get(name), rel=1e-3, abs=1e-5), name
+            assert mine.get(name, 0) == pytest.approx(reference.get(name, 0), rel=1e-3, abs=1e-5), name
     return ours, their_gradients
 
 

@@ -1,5 +1,3 @@
-import threading
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from toy_tasks import Guess, Sums
@@ -134,22 +132,3 @@ def test_feedback_stays_text(name):
     tokens, plain = template.feedback_turn(feedback, ""), template.feedback_turn("No.", "")
     assert [token for token in tokens if token in markers] == [token for token in plain if token in markers]
     assert feedback in tokenizer.decode(tokens)
-
-
-def test_ranks_stay_in_step():
-    games = [Game(smol(), [["{}"]]), Game(smol(), [["0", "{}"]])]
-    barrier, flags = threading.Barrier(2, timeout=60), [False, False]
-
-    def run(rank):
-        def anyone(flag):
-            flags[rank] = flag
-            barrier.wait()
-            result = any(flags)
-            barrier.wait()
-            return result
-
-        return games[rank].play(anyone=anyone)[0].credit
-
-    with ThreadPoolExecutor(2) as threads:
-        assert list(threads.map(run, range(2))) == [1.0, 0.75]
-    assert [list(map(len, game.calls)) for game in games] == [[1, 0], [1, 1]]

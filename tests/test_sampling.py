@@ -23,6 +23,7 @@ def prompts(count=9):
 @pytest.mark.parametrize("kind", sorted(SHARING_MODELS))
 def test_greedy_rows_equal_generate_as_rows_finish_and_the_cache_grows(kind, monkeypatch):
     monkeypatch.setattr(decoding, "CACHE_BLOCK", 2)
+    monkeypatch.setattr(decoding, "GRAPH_BLOCK", 2)
     monkeypatch.setattr(decoding, "PREFILL_TOKENS", 40)
     model, stops = tiny_model(kind).to(DEVICE), {EOS, 5, 6}
     config = GenerationConfig(max_new_tokens=24, eos_token_id=list(stops), pad_token_id=PAD, repetition_penalty=1.3)
@@ -30,6 +31,8 @@ def test_greedy_rows_equal_generate_as_rows_finish_and_the_cache_grows(kind, mon
     alone = [sampling._generate(model, [prompt], config, stops)[0] for prompt in prompts()]
     assert sampling.sample(model, prompts(), config) == alone
     assert sampling.sample(model, prompts(), config, max_rows=5) == alone
+    nested = [[4, 9, 7], [4, 9], [4, 9, 8, 3]]
+    assert sampling.sample(model, nested, config) == [sampling._generate(model, [p], config, stops)[0] for p in nested]
 
 
 @pytest.mark.parametrize(

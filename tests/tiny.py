@@ -103,7 +103,8 @@ def fixed_rollouts(prompts, trainer, env_mask=False):
 def replay(trainer_class, folder, model, signal=lambda row: row % 2, env_mask=False, extra=(), prepare=None, **options):
     """Train on fixed rollouts in which only some groups have signal. Returns the trainer and each step's gradient."""
     rng = random.Random(0)
-    prompts = [" ".join(f"t{rng.randrange(2, VOCABULARY)}" for _ in range(rng.randrange(1, 14))) for _ in range(26)]
+    words = [[f"t{rng.randrange(2, VOCABULARY)}" for _ in range(rng.randrange(1, 14))] for _ in range(26)]
+    prompts = [" ".join(["t7", "t8"] * (row < 8) + own) for row, own in enumerate(words)]
     dataset = Dataset.from_dict({"prompt": prompts, "live": [bool(signal(row)) for row in range(len(prompts))]})
 
     def reward(completion_ids, live, **_):

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 import torch
+from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
 # In these, attention is the only layer that mixes tokens, positions are relative, and a window is passed as an
@@ -13,12 +14,31 @@ SHARING_MODELS = frozenset(
     "qwen2 qwen3 qwen3_moe smollm3 starcoder2".split()
 )
 
+SHORT_KEYS = 512  # up to here, two plain products on a CPU beat the fused kernel, and their scores take little memory
+
 
 class Layout(Protocol):
     def attend(
         self, layer: int, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scale: float, window: int | None
     ) -> torch.Tensor:
         """From (batch, heads, tokens, size) to (batch, tokens, heads, size)."""
+
+
+def masked_attention(
+    query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, mask: torch.Tensor, scale: float
+) -> torch.Tensor:
+    """Attention on (batch, heads, tokens, size) under an additive mask, where several heads may share their keys."""
+    batch, heads, tokens, size = query.shape
+    grouped = (batch, key.shape[1], -1, size)  # heads that share keys, as further queries
+    if query.device.type == "cpu" and key.shape[2] <= SHORT_KEYS:
+        scores = ((query * scale).reshape(grouped) @ key.transpose(2, 3)).view(batch, heads, tokens, -1) + mask
+        output = scores.softmax(-1).view(batch, key.shape[1], -1, key.shape[2]) @ value
+    elif tokens == 1:
+        output = scaled_dot_product_attention(query.reshape(grouped), key, value, mask, scale=scale)
+    else:
+        key, value = (tensor.repeat_interleave(heads // key.shape[1], dim=1) for tensor in (key, value))
+        output = scaled_dot_product_attention(query, key, value, mask, scale=scale)
+    return output.reshape(query.shape)
 
 
 def why_not_shared(model: Any) -> str | None:

@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.nn.functional import pad, scaled_dot_product_attention
+from torch.nn.functional import pad
 
-from rltasks.engine.attention import model_inputs
+from rltasks.engine.attention import masked_attention, model_inputs
 from rltasks.engine.packing import Packing
 
 PREFILL_TOKENS = 16_384  # in one forward pass
-CACHE_BLOCK = 128  # the cache grows by at least this many columns, so its size follows the text and not the limit
+CACHE_BLOCK = 32  # the cache grows by at least this many columns, so its size follows the text and not the limit
+GRAPH_BLOCK = 256  # the same, where growing means capturing a new graph
 
 
 class _Prefill(Packing):
@@ -41,7 +42,8 @@ class Decoder:
         device = model.device
         self.used = max(map(len, prompts))  # columns
         self.limit = _round_up(self.used + max_new_tokens)
-        self.capacity = min(self.limit, _round_up(self.used + CACHE_BLOCK))
+        self.block = GRAPH_BLOCK if graphs else CACHE_BLOCK
+        self.capacity = min(self.limit, _round_up(self.used + self.block))
         self.first = torch.tensor([self.used - len(prompt) for prompt in prompts], device=device)
         self.column = torch.tensor([self.used], device=device)
         self.cache: dict[int, torch.Tensor] = {}  # by layer: (keys and values, rows, heads, columns, size)
@@ -71,7 +73,7 @@ class Decoder:
     def step(self, tokens: torch.Tensor) -> None:
         """Feed one token to each row, and leave the next token's logits in `logits`."""
         if self.used == self.capacity:
-            extra = min(self.limit - self.capacity, _round_up(max(CACHE_BLOCK, self.capacity // 4)))
+            extra = min(self.limit - self.capacity, _round_up(max(self.block, self.capacity // 8)))
             for layer, states in self.cache.items():
                 self.cache[layer] = pad(states, (0, 0, 0, extra))
             self.capacity += extra
@@ -121,16 +123,12 @@ class Decoder:
     ) -> torch.Tensor:
         states = self.cache[layer]
         states.index_copy_(3, self.column, torch.stack([key, value]))
-        width = self.capacity if self.graphs else self.used
         if window not in self._masks:
-            columns = torch.arange(width, device=query.device)
+            columns = torch.arange(self.capacity, device=query.device)
             first = self.first.clamp(min=self.column - window + 1) if window else self.first
             hidden = (columns < first[:, None]) | (columns > self.column)
             self._masks[window] = query.new_zeros(hidden.shape).masked_fill(hidden, -torch.inf)[:, None, None]
-        keys, values = states[:, :, :, :width]
-        grouped = query.reshape(len(query), keys.shape[1], -1, keys.shape[3])  # heads that share keys, as queries
-        output = scaled_dot_product_attention(grouped, keys, values, self._masks[window], scale=scale)
-        return output.reshape(len(query), 1, -1, keys.shape[3])
+        return masked_attention(query, states[0], states[1], self._masks[window], scale).transpose(1, 2)
 
 
 def _round_up(columns: int) -> int:

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from os.path import commonprefix
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch.nn.functional import scaled_dot_product_attention
 
-from rltasks.engine.attention import model_inputs
+from rltasks.engine.attention import masked_attention, model_inputs
 
 BUCKET_SLACK = 1.35  # padded over real attention work that a bucket may reach,
 BUCKET_FLOOR = 20_000  # unless it has fewer query-key pairs than this, when one more call would cost more
@@ -28,7 +28,8 @@ class _Bucket(NamedTuple):
 
 
 class Packing:
-    """Distinct prefixes come first, then every continuation in order."""
+    """First what all prefixes start with, such as a system prompt, then the rest of each distinct one, then
+    every continuation in order."""
 
     def __init__(
         self, prefixes: Sequence[Sequence[int]], continuations: Sequence[Sequence[int]], device: torch.device
@@ -36,17 +37,18 @@ class Packing:
         self.device = device
         tokens: list[int] = []
         self._segments: list[_Segment] = []
-        none = np.arange(0)
 
         def add(run: Sequence[int], prefix: np.ndarray) -> np.ndarray:
             own = np.arange(len(tokens), len(tokens) + len(run))
             tokens.extend(run)
+            places = np.concatenate([prefix, own])
             if len(own):
-                self._segments.append(_Segment(own, np.concatenate([prefix, own])))
-            return own
+                self._segments.append(_Segment(own, places))
+            return places
 
         keys = [tuple(prefix) for prefix in prefixes]
-        placed = {key: add(key, none) for key in dict.fromkeys(keys)}
+        root = add(commonprefix(keys), np.arange(0))  # type: ignore[arg-type]
+        placed = {key: add(key[len(root) :], root) for key in dict.fromkeys(keys)}
         self.prefix_tokens = len(tokens)
         self.prefix_places = [placed[key] for key in keys]
         for run, prefix in zip(continuations, self.prefix_places, strict=True):
@@ -109,12 +111,10 @@ class Packing:
 
         queries = gather(query, all_queries, [bucket.queries.shape for bucket in buckets])
         keys, values = (gather(x, all_keys, [bucket.keys.shape for bucket in buckets]) for x in (key, value))
-        outputs = []
-        for q, k, v, mask in zip(queries, keys, values, self._masks[window, query.dtype], strict=True):
-            if q.device.type != "cpu":  # the GPU kernel that takes a mask doesn't take grouped heads
-                k, v = (x.repeat_interleave(q.shape[1] // x.shape[1], dim=1) for x in (k, v))
-            output = scaled_dot_product_attention(q, k, v, mask, scale=scale, enable_gqa=q.shape[1] != k.shape[1])
-            outputs.append(output.transpose(1, 2).flatten(0, 1))
+        outputs = [
+            masked_attention(*tensors, scale).transpose(1, 2).flatten(0, 1)
+            for tensors in zip(queries, keys, values, self._masks[window, query.dtype], strict=True)
+        ]
         return torch.cat(outputs).index_select(0, back)
 
     @cached_property

@@ -1,1 +1,241 @@
-from rltasks.training.lean import LeanTrainer as GRPOTrainer  # noqa: F401
+"""`rltasks.GRPOTrainer`: the lean step, and with `env=`, the environment's problems, rewards and evaluation."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property, partial
+from typing import Any
+
+from datasets import Dataset
+from transformers import TrainerCallback
+
+from rltasks.chat.template import Template
+from rltasks.drawing import Sample
+from rltasks.environment import Environment
+from rltasks.errors import ConfigError
+from rltasks.evaluation.runner import TokenBackend, run_samples
+from rltasks.evaluation.statistics import summarise
+from rltasks.rollouts import play
+from rltasks.training.callback import SavedStream, training_rows
+from rltasks.training.checkpoints import last_checkpoint
+from rltasks.training.collecting import Rollouts, collect
+from rltasks.training.lean import LeanTrainer
+from rltasks.training.ranks import Work, lead
+from rltasks.training.runlog import RunLog
+
+_BROUGHT_BY_ENV = ("train_dataset", "eval_dataset", "tools", "rollout_func", "environment_factory")
+
+
+class GRPOTrainer(LeanTrainer):
+    """TRL's `GRPOTrainer`, with the same arguments and the same gradient, for less work.
+
+    With `env`, give no dataset; any `reward_funcs` are added to the environment's. `eval_size` sets the size of the
+    held-out evaluation, which runs at step 0, wherever `eval_strategy` says, and at the end.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        reward_funcs: Any = None,
+        args: Any = None,
+        *more: Any,
+        env: Environment | None = None,
+        eval_size: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        self.env, self.eval_size = env, eval_size
+        if env is None:
+            super().__init__(model, reward_funcs, args, *more, **kwargs)
+            return
+        if more or any(kwargs.get(name) is not None for name in _BROUGHT_BY_ENV):
+            raise ConfigError(f"`env` brings its own problems and turns, so leave out: {', '.join(_BROUGHT_BY_ENV)}.")
+        if args is None:
+            raise ConfigError("With `env`, pass `args=trl.GRPOConfig(output_dir, max_steps=...)`.")
+        extra = reward_funcs if isinstance(reward_funcs, list) else [reward_funcs] if reward_funcs else []
+        rewards = env.reward_funcs(args.max_completion_length)
+        if kwargs.get("reward_processing_classes") is not None:
+            given = kwargs["reward_processing_classes"]
+            kwargs["reward_processing_classes"] = [None] * len(rewards) + (
+                given if isinstance(given, list) else [given]
+            )
+        # TRL's loop runs over these empty rows. Each batch of them is replaced when its turn comes.
+        kwargs["train_dataset"] = Dataset.from_dict({"prompt": [""] * training_rows(env, args)})
+        kwargs["eval_dataset"] = Dataset.from_dict({"prompt": [""]})
+        super().__init__(model, [*rewards, *extra], args, **kwargs)
+        self._template = Template(
+            self.processing_class, {**self.chat_template_kwargs, **(env.settings.chat_template_kwargs or {})}
+        )
+        self._agree_on_stop_tokens()
+        self._saved = SavedStream(env.stream(self._template))
+        self._runlog = RunLog(self.args.output_dir)
+        self._played: tuple | None = None
+        self._evaluated_at: int | None = None
+        self.add_callback(self._saved)
+        self.add_callback(_RunEvents(self))
+
+    def _agree_on_stop_tokens(self) -> None:
+        """TRL stops at the template's end of turn only when prompts are messages, and ours are text."""
+        stops = list(dict.fromkeys([*self.eos_token_ids, *self._template.stop_tokens]))
+        self.eos_token_ids[:] = self._template.stop_tokens = stops  # vLLM's settings hold this same list
+        if not self.use_vllm and "eos_token_id" not in (self.args.generation_kwargs or {}):
+            self.generation_config.eos_token_id = stops
+
+    def train(self, resume_from_checkpoint: str | bool | None = None, *args: Any, **kwargs: Any) -> Any:
+        if self.env is not None:
+            if resume_from_checkpoint is True:
+                resume_from_checkpoint = last_checkpoint(self.args.output_dir)
+            elif not resume_from_checkpoint and self._lead(lambda _: self._runlog.exists()):
+                raise ConfigError(
+                    f"{self.args.output_dir} already holds a run. Resume it with resume_from_checkpoint=True, or choose "
+                    "another output_dir."
+                )
+            self._saved.checkpoint = str(resume_from_checkpoint) if resume_from_checkpoint else None
+        return super().train(resume_from_checkpoint, *args, **kwargs)
+
+    def _lead(self, plan: Callable[[Work], Any]) -> Any:
+        return lead(plan, self._generate_rows, self._tp_size)
+
+    def _generate_rows(self, prompts: list[list[int]]) -> list[tuple[list[int], list[Any] | None]]:
+        """Each prompt's tokens, and from vLLM each token's log-probability and the candidates it was drawn from."""
+        completions, logprobs, candidates = self._generate_single_turn(prompts, None, 1)
+        if logprobs is None:
+            return [(list(tokens), None) for tokens in completions]
+        candidates = candidates or [[None] * len(tokens) for tokens in completions]
+        rows = zip(completions, logprobs, candidates, strict=True)
+        return [(list(tokens), list(zip(*extras, strict=True))) for tokens, *extras in rows]
+
+    def _generate_and_score_completions(self, inputs: list[dict[str, Any]]) -> dict[str, Any]:
+        if self.env is None or not self.model.training:
+            return super()._generate_and_score_completions(inputs)
+        shares, size = self.accelerator.num_processes // self._tp_size, len(inputs)
+        chosen = self._lead(partial(self._collect, size * shares // self.num_generations))
+        start = self.accelerator.process_index // self._tp_size * size
+        rows = [(rollouts, played) for rollouts in chosen for played in rollouts.episodes][start : start + size]
+        self._played = ([rollouts.prompt_ids for rollouts, _ in rows], [played for _, played in rows])
+        return super()._generate_and_score_completions(
+            [{**rollouts.sample.row(), "episode": played} for rollouts, played in rows]
+        )
+
+    def _collect(self, count: int, generate: Work) -> list[Rollouts]:
+        assert self.env
+        number, step = self._step // (self.args.steps_per_generation * self.num_iterations), self.state.global_step
+        stream, roll = self._saved.stream, partial(self._roll, generate)
+        with self._runlog.timing("draw"):
+            chosen, played = collect(stream, number, step, count, self.env.settings.retries, roll)
+        self._runlog.add_batch(step + 1, played)
+        metrics = stream.metrics([rollouts.group for rollouts in played])
+        for name, value in {**metrics, "rollouts": self._runlog.rollouts}.items():
+            self._log_metric(name, value)
+        return chosen
+
+    def _roll(self, generate: Work, samples: Sequence[Sample]) -> list[Rollouts]:
+        assert self.env
+
+        def timed(prompts: list[list[int]]) -> tuple[list[list[int]], Any]:
+            with self._runlog.timing("generate"):
+                rows = generate(prompts)
+            return [tokens for tokens, _ in rows], None if rows[0][1] is None else [extras for _, extras in rows]
+
+        size, prompts = self.num_generations, self._template.encode([str(sample.prompt) for sample in samples])
+        with self._runlog.timing("score"):
+            episodes = play(
+                self.env.grader,
+                self._template,
+                [sample.problem for sample in samples for _ in range(size)],
+                [prompt for prompt in prompts for _ in range(size)],
+                timed,
+                self.env.settings.max_turns,
+                self.max_completion_length,
+            )
+        return [Rollouts(one, prompts[at], episodes[at * size : (at + 1) * size]) for at, one in enumerate(samples)]
+
+    def _generate(self, prompts: list[Any]) -> tuple:
+        """With an environment the rollouts already exist, and go through TRL's own bookkeeping as a `rollout_func`."""
+        if self.env is None or self._played is None:
+            return super()._generate(prompts)
+        (prompt_ids, episodes), self._played = self._played, None
+        rollouts = {
+            "prompt_ids": prompt_ids,
+            "completion_ids": [played.tokens for played in episodes],
+            "logprobs": None,
+        }
+        candidates = None
+        if self.env.settings.max_turns > 1:
+            rollouts["env_mask"] = [played.mask for played in episodes]
+        if episodes[0].logprobs is not None:
+            extras = [[extra or (0.0, None) for extra in played.logprobs] for played in episodes]
+            rollouts["logprobs"] = [[logprob for logprob, _ in row] for row in extras]
+            if extras[0][0][1] is not None:
+                candidates = [
+                    [among or [token] for token, (_, among) in zip(played.tokens, row, strict=True)]
+                    for played, row in zip(episodes, extras, strict=True)
+                ]
+        with _replaced(self, rollout_func=lambda *_: rollouts):
+            result = super()._generate(prompts)
+        return (*result[:5], candidates, *result[6:])
+
+    def evaluate(self, eval_dataset: Any = None, ignore_keys: Any = None, metric_key_prefix: str = "eval") -> dict:
+        """With an environment and no dataset: greedy accuracy on its held-out problems."""
+        if self.env is None or eval_dataset is not None:
+            return super().evaluate(eval_dataset, ignore_keys, metric_key_prefix)
+        training = self.model.training
+        self.model.eval()
+        greedy = (
+            _replaced(self.vllm_generation, temperature=0.0, return_sampling_mask=False)
+            if self.use_vllm
+            else _replaced(self.generation_config, do_sample=False, temperature=1.0, top_k=50, top_p=1.0, min_p=None)
+        )
+        with greedy, self._runlog.timing("evaluate"):
+            summary = self._lead(self._evaluate_held_out)
+        if self.use_vllm:
+            self.vllm_generation.sleep()
+        if self.is_in_train and self.is_world_process_zero() and self._evaluated_at != self.state.global_step:
+            self._runlog.add_evaluation(self.state.global_step, summary)
+            self._evaluated_at = self.state.global_step
+        figures = {name: summary[name] for name in ("accuracy", "truncated", "unreadable")}
+        figures |= {f"accuracy/{task}": own["accuracy"] for task, own in summary["tasks"].items()}
+        metrics = {f"{metric_key_prefix}_{name}": value for name, value in figures.items()}
+        self.log(metrics)
+        self.control = self.callback_handler.on_evaluate(self.args, self.state, self.control, metrics)
+        self.model.train(training)
+        return metrics
+
+    def _evaluate_held_out(self, generate: Work) -> dict[str, Any]:
+        assert self.env
+        rows = max(self.args.generation_batch_size, self.args.per_device_eval_batch_size * self.args.world_size)
+        backend = TokenBackend(
+            self._template,
+            lambda prompts: [tokens for tokens, _ in generate(prompts)],
+            self.max_completion_length,
+            None if self.use_vllm else rows,
+        )
+        return summarise(run_samples(self.env, self._held_out, backend))
+
+    @cached_property
+    def _held_out(self) -> list[Sample]:
+        assert self.env
+        return self.env.held_out(self.eval_size, self._template)
+
+
+class _RunEvents(TrainerCallback):
+    def __init__(self, trainer: GRPOTrainer) -> None:
+        self.trainer = trainer
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        if state.is_world_process_zero:
+            self.trainer._runlog.start(state.global_step)
+        if not state.global_step and not args.eval_on_start:
+            self.trainer.evaluate()
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self.trainer._runlog.end_batch()
+        control.should_evaluate |= control.should_training_stop
+
+
+@contextmanager
+def _replaced(target: Any, **values: Any) -> Iterator[None]:
+    before = {name: getattr(target, name) for name in values}
+    vars(target).update(values)
+    try:
+        yield
+    finally:
+        vars(target).update(before)

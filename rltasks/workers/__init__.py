@@ -5,6 +5,6 @@ changed global state and problems that differ by rank. It is no sandbox: model t
 """
 
 from rltasks.workers.child import Failure, heartbeat
-from rltasks.workers.pool import Handle, Job, run, worker_count
+from rltasks.workers.pool import Handle, Job, cores_per_rank, run, worker_count
 
-__all__ = ["Failure", "Handle", "Job", "heartbeat", "run", "worker_count"]
+__all__ = ["Failure", "Handle", "Job", "cores_per_rank", "heartbeat", "run", "worker_count"]

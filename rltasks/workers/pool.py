@@ -66,14 +66,18 @@ class Job(NamedTuple):
     timeout: float
 
 
-def worker_count() -> int:
+def cores_per_rank() -> int:
     """This process's share of the node's cores."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(1, cores // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
+
+
+def worker_count() -> int:
     if chosen := os.environ.get("RLTASKS_WORKERS"):
         if not chosen.strip().isdecimal():
             raise ConfigError(f"RLTASKS_WORKERS must be a whole number, not {chosen!r}.")
         return max(1, int(chosen))
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(1, min(MAX_WORKERS, cores // int(os.environ.get("LOCAL_WORLD_SIZE", 1))))
+    return min(MAX_WORKERS, cores_per_rank())
 
 
 class _Lost(Exception):

@@ -1,0 +1,5 @@
+import sys
+
+from rltasks.cli import main
+
+sys.exit(main())

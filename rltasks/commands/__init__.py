@@ -1,0 +1,1 @@
+"""The subcommands of `rltasks`: each has `add_arguments(parser)` and `run(args)`."""

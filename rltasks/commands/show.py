@@ -1,0 +1,32 @@
+"""Show sample prompts and answers of a task or recipe."""
+
+import argparse
+
+from rltasks.errors import ConfigError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("target", metavar="TASK_OR_RECIPE")
+    parser.add_argument("-n", "--size", type=int, default=3, help="how many problems (default: 3)")
+    parser.add_argument("--level", type=int, help="a level of the task's ladder (default: its own config)")
+    parser.add_argument("--split", choices=("train", "test"), help="default: train, where there is one")
+    parser.add_argument("--seed", type=int)
+
+
+def run(args: argparse.Namespace) -> None:
+    from rltasks.recipe import Recipe
+    from rltasks.sources import load_task
+
+    recipe = Recipe.read(args.target, {} if args.seed is None else {"seed": args.seed})
+    if recipe.keys.get("tasks") == [args.target]:
+        if args.level is not None:
+            recipe.keys["tasks"] = [{"name": args.target, "levels": args.level}]
+        print(f"{args.target}: levels 0 to {load_task(args.target, {}, ladder=True).levels - 1}")
+    elif args.level is not None:
+        raise ConfigError("--level is for a task. A recipe sets `levels` on each of its tasks.")
+    env = recipe.environment()
+    for sample in env.samples(args.size, args.split or ("train" if env.tracks else "test")):
+        print(f"\n--- {sample.problem.task}, level {sample.problem.level}")
+        for message in env.prompter().messages(sample.problem):
+            print(f"[{message['role']}] {message['content']}")
+        print(f"[answer] {'(any valid solution)' if sample.problem.answer is None else sample.problem.answer}")

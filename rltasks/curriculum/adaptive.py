@@ -1,0 +1,96 @@
+"""Spend rollouts where the model is learning.
+
+A level's worth is the signal that its groups are expected to carry, less the part that teaches nothing general:
+signal from questions already seen, and from lucky guesses. Estimates start from the level below and fade with age, so
+a level that was mastered or hopeless comes up again, and one above a hopeless level is left alone.
+"""
+
+from collections.abc import Sequence
+
+from rltasks.curriculum.base import Arm, Curriculum, Group, Track
+
+EXPLORATION = 0.05  # of the draws, by the user's weights alone
+MEMORY = 0.92  # what is left of a level's evidence after each of its own groups
+HALF_LIFE = 40  # of unrefreshed evidence, in groups per level in the mix
+PRIOR_GROUPS = 1.5  # the weight of the guess that comes from the level below
+FIRST_GUESS = 0.5  # the signal expected of a task's lowest level
+LEAST_SHARE = 0.15  # of its signal that a repetitive or guessable level keeps
+QUESTIONS_KEPT = 512
+ANSWERS_KEPT = 16
+LONGEST_REST = 7  # epochs that a row without signal sits out
+
+_SUMS = ("groups", "strength", "accuracy", "repeats", "collisions")
+
+
+class Adaptive(Curriculum):
+    def __init__(self, tracks: Sequence[Track]) -> None:
+        super().__init__(tracks)
+        self.half_life = HALF_LIFE * sum(len(track.levels) for track in tracks)
+        self.state = {
+            "groups": 0,
+            "levels": {
+                track.task: {
+                    str(level): {**dict.fromkeys(_SUMS, 0.0), "seen_at": 0, "questions": [], "answers": []}
+                    for level in track.levels
+                }
+                for track in tracks
+            },
+            "rests": {track.task: {} for track in tracks if track.finite},  # by row: [last rest, epochs left of it]
+        }
+
+    def weights(self, step: int) -> dict[Arm, float]:
+        """A task's share follows its best level, so that a long ladder isn't diluted by its useless rungs."""
+        focused, even = {}, {}
+        for track in self.tracks:
+            worths = self._worths(track)
+            squares = sum(worth**2 for worth in worths) or 1
+            for level, worth in zip(track.levels, worths, strict=True):
+                focused[Arm(track.task, level)] = track.weight * max(worths) * worth**2 / squares
+                even[Arm(track.task, level)] = track.weight / len(worths)
+        focused_total, even_total = sum(focused.values()) or 1, sum(even.values())
+        return {
+            arm: (1 - EXPLORATION) * focused[arm] / focused_total + EXPLORATION * even[arm] / even_total for arm in even
+        }
+
+    def _worths(self, track: Track) -> list[float]:
+        worths, guess = [], FIRST_GUESS
+        for record in self.state["levels"][track.task].values():
+            fade = self._fade(record)
+            groups = record["groups"] * fade + PRIOR_GROUPS
+            signal = (record["strength"] * fade + guess * PRIOR_GROUPS) / groups
+            accuracy = (record["accuracy"] * fade + guess / 2 * PRIOR_GROUPS) / groups
+            fresh = 1 - record["repeats"] / (record["groups"] + PRIOR_GROUPS)
+            chance = record["collisions"] / (record["groups"] + PRIOR_GROUPS)
+            earned = (accuracy - chance) / max(accuracy * (1 - chance), 1e-9)  # the share of right answers not by luck
+            worths.append(signal * max(LEAST_SHARE, fresh * earned))
+            guess = min(FIRST_GUESS, 2 * accuracy)
+        return worths
+
+    def _fade(self, record: dict) -> float:
+        return 0.5 ** ((self.state["groups"] - record["seen_at"]) / self.half_life)
+
+    def update(self, groups: Sequence[Group]) -> None:
+        for group in groups:
+            self.state["groups"] += 1
+            record = self.state["levels"][group.task][str(group.level)]
+            questions, answers = record["questions"], record["answers"]
+            collisions = answers.count(group.answer) / len(answers) if answers and group.answer is not None else 0
+            latest = (1, group.strength, group.accuracy, group.question in questions, collisions)
+            kept = MEMORY * self._fade(record)
+            for name, value in zip(_SUMS, latest, strict=True):
+                record[name] = record[name] * kept + value
+            record["seen_at"] = self.state["groups"]
+            record["questions"] = [*questions, group.question][-QUESTIONS_KEPT:]
+            record["answers"] = [*answers, group.answer][-ANSWERS_KEPT:]
+            if group.row is not None:
+                rests = self.state["rests"][group.task]
+                last, _ = rests.pop(str(group.row), (0, 0))
+                if not group.has_signal:
+                    rests[str(group.row)] = [min(2 * last + 1, LONGEST_REST)] * 2
+
+    def passes_over(self, task: str, row: int) -> bool:
+        rest = self.state["rests"][task].get(str(row))
+        if not rest or not rest[1]:
+            return False
+        rest[1] -= 1
+        return True

@@ -1,0 +1,64 @@
+"""A schedule written by the user: tasks, weights and levels that change at a step or on reaching an accuracy."""
+
+import math
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+from typing import Any, NamedTuple
+
+from rltasks.curriculum.base import Arm, Curriculum, Group, Track, level_range
+from rltasks.errors import ConfigError, check_names, check_number
+
+
+class _Stage(NamedTuple):
+    weights: dict[Arm, float]
+    until_step: float
+    until_accuracy: float
+
+
+class Staged(Curriculum):
+    def __init__(self, tracks: Sequence[Track], stages: Sequence[Mapping[str, Any]], window: int = 32) -> None:
+        super().__init__(tracks)
+        check_number("window", window, least=1, most=100_000, whole=True)
+        if not isinstance(stages, list | tuple) or not stages or not all(isinstance(s, Mapping) for s in stages):
+            raise ConfigError("`stages` must be a list of mappings, such as {tasks: {chain_sum: 1}, until_step: 100}.")
+        self.window = window
+        self.stages = [self._parse(stage) for stage in stages]
+        for number, stage in enumerate(self.stages[:-1], 1):
+            if stage.until_step == stage.until_accuracy == math.inf:
+                raise ConfigError(f"Stage {number} never ends: give it `until_step` or `until_accuracy`.")
+        self.state = {"stage": 0, "recent": []}
+
+    def weights(self, step: int) -> dict[Arm, float]:
+        while self.state["stage"] + 1 < len(self.stages) and self._is_over(step):
+            self.state = {"stage": self.state["stage"] + 1, "recent": []}
+        return self.stages[self.state["stage"]].weights
+
+    def update(self, groups: Sequence[Group]) -> None:
+        self.state["recent"] = [*self.state["recent"], *(group.accuracy for group in groups)][-self.window :]
+
+    def _is_over(self, step: int) -> bool:
+        stage, recent = self.stages[self.state["stage"]], self.state["recent"]
+        return step >= stage.until_step or (len(recent) == self.window and fmean(recent) >= stage.until_accuracy)
+
+    def _parse(self, stage: Mapping[str, Any]) -> _Stage:
+        check_names("key of a stage", stage, ("tasks", "until_step", "until_accuracy"))
+        check_number("until_step", stage.get("until_step", 0), whole=True)
+        check_number("until_accuracy", stage.get("until_accuracy", 0), most=1)
+        tracks = {track.task: track for track in self.tracks}
+        chosen = stage.get("tasks") or list(tracks)
+        if not isinstance(chosen, Mapping):  # names, or items as in a recipe's `tasks`
+            items = [item if isinstance(item, Mapping) else {"name": item} for item in chosen]
+            chosen = {item.get("name"): {key: item[key] for key in item if key != "name"} for item in items}
+        check_names("task in a stage", chosen, tracks)
+        weights: dict[Arm, float] = {}
+        for task, given in chosen.items():
+            options = given if isinstance(given, Mapping) else {} if given is None else {"weight": given}
+            check_names("option of a stage's task", options, ("weight", "levels"))
+            track = tracks[task]
+            check_number("weight", weight := options.get("weight", track.weight))
+            levels = level_range(task, options.get("levels"), track.levels)
+            if weight:
+                weights |= Track(task, weight, levels, track.finite and levels == track.levels).spread()
+        if not weights:
+            raise ConfigError("Every task of a stage has weight 0.")
+        return _Stage(weights, stage.get("until_step", math.inf), stage.get("until_accuracy", math.inf))

@@ -1,0 +1,95 @@
+"""A recipe's keys as TRL's `GRPOConfig` and `ModelConfig`, with defaults that fit the machine."""
+
+import enum
+import typing
+from collections.abc import Collection, Mapping
+from dataclasses import fields
+from functools import cache
+from typing import Any
+
+import torch
+from trl import GRPOConfig, ModelConfig
+
+from rltasks.engine.cpu import has_fast_bf16
+from rltasks.errors import ConfigError, check_names
+from rltasks.training import planning
+
+_KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
+
+# TRL checks these only when it first uses them, after the model has loaded.
+_CHOICES = {
+    "loss_type": (*planning.ROW_MEAN_LOSSES, *planning.TOKEN_MEAN_LOSSES, *planning.GLOBAL_LOSSES),
+    "scale_rewards": ("group", "batch", "none"),
+    "importance_sampling_level": ("token", "sequence"),
+    "multi_objective_aggregation": ("sum_then_normalize", "normalize_then_sum"),
+    "vllm_mode": ("server", "colocate"),
+    "vllm_importance_sampling_mode": ("token_truncate", "token_mask", "sequence_truncate", "sequence_mask"),
+}
+
+
+@cache
+def _field_types(config: type) -> dict[str, Any]:
+    return {field.name: field.type for field in fields(config) if field.init}
+
+
+def check_options(options: Mapping[str, Any], other_keys: Collection[str] = ()) -> dict[str, Any]:
+    """The options with their values as TRL's fields want them. `other_keys` are only for "did you mean"."""
+    types = {**_field_types(GRPOConfig), **_field_types(ModelConfig)}
+    check_names("recipe key", options, [*types, *other_keys])
+    if not options.get("model_name_or_path"):
+        raise ConfigError("The recipe needs `model_name_or_path`.")
+    checked = {key: _convert(key, value, types[key]) for key, value in options.items()}
+    for field in (*fields(GRPOConfig), *fields(ModelConfig)):
+        choices = _CHOICES.get(field.name) or field.metadata.get("choices")
+        if choices and isinstance(checked.get(field.name), str):
+            check_names(field.name, [checked[field.name]], [str(choice) for choice in choices])
+    return checked
+
+
+def _convert(key: str, value: Any, hint: Any) -> Any:
+    kinds = typing.get_args(hint) if type(hint).__name__ in ("UnionType", "_UnionGenericAlias") else (hint,)
+    plain = [kind for kind in kinds if kind is not type(None)]
+    if value is None or key == "resume_from_checkpoint" or isinstance(hint, str):
+        return value
+    if value is False and str in plain and bool not in plain:
+        return "none" if key in ("scale_rewards", "report_to") else "no"  # YAML reads `eval_strategy: no` as false
+    if len(plain) == 1 and typing.get_origin(plain[0]) is list and not isinstance(value, list):
+        return value if key == "lora_target_modules" and value == "all-linear" else [value]
+    if plain == [int] and isinstance(value, float) and value.is_integer():
+        return int(value)
+    if plain == [str] and type(value) in (int, float):
+        return str(value)
+    if all(kind in _KINDS for kind in plain) and type(value) not in [*plain, *[int] * (float in plain)]:
+        raise ConfigError(f"`{key}` must be {' or '.join(_KINDS[kind] for kind in plain)}, not {value!r}.")
+    for kind in plain:
+        if isinstance(kind, enum.EnumType) and isinstance(value, str):
+            check_names(key, [value], [member.value for member in typing.cast(Any, kind)])
+    return value
+
+
+def build_configs(options: Mapping[str, Any]) -> tuple[GRPOConfig, ModelConfig]:
+    """`options` have been through `check_options`."""
+    on_cpu = options.get("use_cpu", not torch.accelerator.is_available())
+    defaults: dict[str, Any] = {"use_cpu": on_cpu, "report_to": "none", "dataloader_pin_memory": False}
+    if not options.get("fp16"):
+        native = not torch.cuda.is_available() or torch.cuda.is_bf16_supported(including_emulation=False)
+        defaults["bf16"] = has_fast_bf16() if on_cpu else native
+    if options.get("eval_steps"):
+        defaults["eval_strategy"] = "steps"
+    given = {**defaults, **options}
+    if "activation_checkpointing" in _field_types(GRPOConfig) and "gradient_checkpointing" in given:
+        given.setdefault("activation_checkpointing", given.pop("gradient_checkpointing"))  # transformers renamed it
+    try:
+        args, model = (
+            config(**{key: given[key] for key in given.keys() & _field_types(config)})
+            for config in (GRPOConfig, ModelConfig)
+        )
+    except (ValueError, TypeError) as error:
+        raise ConfigError(f"TRL rejects the recipe: {error}") from error
+    args.model_init_kwargs = {
+        "revision": model.model_revision,
+        "attn_implementation": model.attn_implementation,
+        "dtype": model.dtype,
+        **(args.model_init_kwargs or {}),
+    }
+    return args, model

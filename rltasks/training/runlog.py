@@ -1,0 +1,128 @@
+"""The files of a run, from which its report is drawn, and the early warnings of a doomed one."""
+
+import json
+import logging
+import time
+from collections import Counter, deque
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from rltasks.evaluation.store import read_lines, write_lines
+from rltasks.training.collecting import Rollouts
+
+logger = logging.getLogger(__name__)
+
+FORMAT = 1
+FILES = ("evals.jsonl", "steps.jsonl", "samples.jsonl")
+SAMPLES_PER_BATCH = 4
+WATCHED_BATCHES = 3
+WATCHED_GROUPS = 24  # fewer than this without signal can be chance
+
+
+class RunLog:
+    def __init__(self, folder: str) -> None:
+        self.folder = Path(folder)
+        self.rollouts = 0
+        self._started = self._last = time.monotonic()
+        self._spent: Counter[str] = Counter()
+        self._recent: deque[dict[str, Any]] = deque()
+        self._warned: set[str] = set()
+        self._pending: dict[str, Any] | None = None  # a batch's line waits for the time of its update
+
+    def exists(self) -> bool:
+        return any((self.folder / name).exists() for name in FILES)
+
+    def read(self, name: str) -> list[dict[str, Any]]:
+        return list(read_lines(self.folder / name)) if (self.folder / name).exists() else []
+
+    def start(self, step: int) -> None:
+        """Go on from `step`. Lines that a killed run wrote after its checkpoint are about to be written again."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        kept = {name: [line for line in self.read(name) if step and line["step"] <= step] for name in FILES}
+        for name, lines in kept.items():
+            write_lines(self.folder / name, lines)
+        last = kept["steps.jsonl"][-1] if kept["steps.jsonl"] else {}
+        self.rollouts, self._last = last.get("rollouts", 0), time.monotonic()
+        self._started = self._last - last.get("seconds", 0)
+        self._spent.clear()
+
+    @contextmanager
+    def timing(self, phase: str) -> Iterator[None]:
+        """Time spent in a nested phase counts only there."""
+        start, before = time.monotonic(), self._spent.total()
+        try:
+            yield
+        finally:
+            self._spent[phase] += time.monotonic() - start - (self._spent.total() - before)
+
+    def add_batch(self, step: int, played: Sequence[Rollouts]) -> None:
+        episodes = [(rollouts.sample.problem, one) for rollouts in played for one in rollouts.episodes]
+        self.rollouts += len(episodes)
+        self._pending = line = {
+            "format": FORMAT,
+            "step": step,
+            "rollouts": self.rollouts,
+            "accuracy": fmean(one.grade.score.correct for _, one in episodes),
+            "signal": fmean(rollouts.has_signal for rollouts in played),
+            "mean_length": fmean(sum(one.mask) for _, one in episodes),
+            "truncated": fmean(one.truncated for _, one in episodes),
+            "groups": [
+                [sample.problem.task, sample.problem.level, sum(one.grade.score.correct for one in own), len(own)]
+                for sample, _, own in played
+            ],
+        }
+        for problem, one in episodes[:: max(len(episodes) // SAMPLES_PER_BATCH, 1)][:SAMPLES_PER_BATCH]:
+            about = {"step": step, "task": problem.task, "level": problem.level, "question": problem.question}
+            reply = {"completion": one.replies[-1], "extracted": one.grade.reading.answer, "answer": problem.answer}
+            verdict = {"correct": one.grade.score.correct, "truncated": one.truncated}
+            self._append("samples.jsonl", {**about, **reply, **verdict})
+        self._watch(line)
+
+    def end_batch(self) -> None:
+        if self._pending:
+            now = time.monotonic()
+            spent = {**self._spent, "update": now - self._last - self._spent.total()}
+            times = {phase: round(seconds, 4) for phase, seconds in spent.items()}
+            self._append("steps.jsonl", {**self._pending, "seconds": round(now - self._started, 2), "time": times})
+            self._pending, self._last = None, now
+            self._spent.clear()
+
+    def add_evaluation(self, step: int, summary: Mapping[str, Any]) -> None:
+        seconds = round(time.monotonic() - self._started, 2)
+        self._append("evals.jsonl", {"step": step, **summary, "rollouts": self.rollouts, "seconds": seconds})
+
+    def _append(self, name: str, line: Mapping[str, Any]) -> None:
+        with (self.folder / name).open("a") as file:
+            file.write(json.dumps(line) + "\n")
+
+    def _watch(self, line: dict[str, Any]) -> None:
+        def enough(lines: Sequence[dict[str, Any]]) -> bool:
+            return len(lines) >= WATCHED_BATCHES and sum(len(line["groups"]) for line in lines) >= WATCHED_GROUPS
+
+        self._recent.append(line)
+        if enough(list(self._recent)[1:]):
+            self._recent.popleft()
+        accuracy, signal, truncated = (
+            fmean(line[key] for line in self._recent) for key in ("accuracy", "signal", "truncated")
+        )
+        if truncated >= 0.9:
+            self._warn(
+                "Nearly every completion is truncated. Raise max_completion_length, or ask for shorter replies (for a "
+                "thinking model, chat_template_kwargs: {enable_thinking: false})."
+            )
+        if enough(self._recent) and not signal:
+            advice = (
+                "The model solves them all: raise the levels, add harder tasks or use `curriculum: adaptive`."
+                if accuracy > 0.5
+                else "The model solves none: read samples.jsonl to see if it follows answer_format, then lower the "
+                "levels, add few_shot examples or use `curriculum: adaptive`. `rltasks profile` finds tasks that suit it."
+            )
+            self._warn(f"No recent group has signal, so correctness teaches nothing. {advice}")
+
+    def _warn(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            logger.warning(message)
