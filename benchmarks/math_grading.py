@@ -17,7 +17,8 @@ import psutil
 import rltasks
 
 BATCH = 64
-WARM_UP = [(rf"\boxed{{\frac{{z+{n}}}{{\sqrt{{{n}}}}}}}", rf"\sin({n}z)") for n in range(101, 133)]
+FORMS = ("N", "-N.5", r"\frac{N}{7}", r"N\sqrt{2}", r"N\pi", "x^2+N", "(N,1)", r"N^\circ")
+WARM_UP = [(rf"\boxed{{{one.replace('N', '901')}}}", other.replace("N", "902")) for one in FORMS for other in FORMS]
 OPENERS = {
     "rltasks": ("import rltasks.environment, rltasks.sources.hf", "rltasks.make('hf:' + path).samples(8)"),
     "datasets": ("import datasets", "datasets.load_dataset('json', data_files=path, cache_dir=path + '.cache')"),
@@ -35,6 +36,12 @@ print(peak() - before, time.process_time() - start)
 
 def read(path):
     return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def box(output):
+    """`accuracy_reward` finds no answer outside LaTeX, so only this form makes it compare anything."""
+    work, label, answer = output.rpartition("A: ")
+    return rf"{work}\boxed{{{answer}}}" if label else output
 
 
 def workloads(data):
@@ -55,6 +62,7 @@ def workloads(data):
     ]
     return {
         "GSM8K model outputs": ("plain", outputs),
+        "the same, with `A: 26` boxed": ("boxed", [(box(text), *rest) for text, *rest in outputs]),
         "MATH solutions, own gold": ("boxed", right),
         "MATH solutions, another's gold": ("boxed", wrong),
     }

@@ -16,7 +16,8 @@ def pairs(table):
 
 RIGHT_WITHOUT_ALGEBRA = r"""
 1000 | 1,000 | 1\,000 | 1 000 | 1{,}000 | 1e3 | 1000.0 | 10^3 | 1\times 10^{3} | 1 thousand | \$1,000 | $1000 | +1000
-025 | 25 | x = 25 | 25 eggs | 25\text{ cm}^2 | 25 cm² | The answer is 25 | 25^\circ | 25% | 25 miles per hour | area = 25
+025 | 25 | x = 25 | 25 eggs | 25\text{ cm}^2 | 25 cm² | The answer is 25
+025 | 25^\circ | 25% | 25 miles per hour | area = 25
 10,\!080 | 10080 | 10,080
 11,\! 111,\! 111,\! 100 | 11111111100
 \$32,\!348 | 32348 | 32,348 dollars
@@ -40,11 +41,13 @@ New York, NY | new york,NY
 52_8 | 52_{8}
 4:30 \text{ p.m.} | 4:30 | 4:30 PM | 04:30\text{ pm}
 \sqrt{2} | √2 | \sqrt2 | sqrt(2) | $\sqrt{2}$
+1000\pi | 1,000\pi
 288 \pi | 288π | 288pi | 288\pi \text{ cubic units}
 \left( 3, \frac{\pi}{2} \right) | (3,\dfrac{\pi}{2})
 x=5 | 5 | x = 5
 x^2+1 | x² + 1 | x**2 + 1
 xy | yx
+12^{\mathrm{th}}\text{ grade} | 12 | 12th grade
 """
 WRONG_WITHOUT_ALGEBRA = r"""
 4 | -4 | 4.01 | The answer is not 4 | so far we have 2+2 and then 4 | 4 is wrong | 4\text{ or more} | 4 squared | 2+2
@@ -67,6 +70,11 @@ cat, dog | act, god
 52_8 | 52_9 | 42 | 52
 40 | 40_9
 2024-01-05 | 2024-05-01
+3-1 | 2
+B2 | 2B
+4 July | 4
+3\sqrt{13} | 3\sqrt{14} | 11 | x^2+1 | (1,2)
+(6,31,-1) | (6,31,1) | 6
 """
 RIGHT_BY_ALGEBRA = r"""
 1024 | 2^{10} | f(2)=1024 | a+b=1024 | 4^5 | x = 2^{10} | 2^{10} = 1024
@@ -81,6 +89,13 @@ RIGHT_BY_ALGEBRA = r"""
 (a+5)(b+2) | ab+2a+5b+10 | (b+2)(a+5)
 \cot x | \frac{\cos x}{\sin x} | \cot(x)
 2k+2 | 2(k+1)
+x^2+x | x(x+1)
+2x | \frac{4}{2}x | 4x/2
+\pi r^2 | r^2\pi | \pi(r)^2
+1000\pi | \pi\cdot 10^3
+-2 | \sqrt[3]{-8}
+2i | \sqrt{-4}
+1+e^{2} | e^2+1 | e\cdot e+1
 abc+1 | 1+abc
 2e^{x} | e^x\cdot 2
 1,-2 | -2, 1 | \{1,-2\} | 1 \text{ and } -2 | x=1 or x=-2
@@ -97,6 +112,7 @@ y=2x+3 | y = 3+2x | 2x+3
 \begin{pmatrix} -1 & 0 \\ 0 & -1 \end{pmatrix} | -\begin{pmatrix} 1 & 0 \\ 0 & 1 \end{pmatrix}
 5, 600 | 600, 5
 (1, 200) | (1.0,200)
+0.5 | (1/2)
 3:4 | \frac34
 """
 WRONG_BY_ALGEBRA = r"""
@@ -168,67 +184,28 @@ def test_spellings_of_a_rational_agree_exactly_when_the_values_do():
         assert quick_verdict(answer, gold) is (Fraction(*terms[0]) == Fraction(*terms[1])), (answer, gold)
 
 
-PIECES = [
-    r"1",
-    r"25",
-    r"1,000",
-    r"0.5",
-    r"1e3",
-    r"01,000",
-    r"1E5",
-    r"x",
-    r"y",
-    r"e",
-    r"i",
-    r"d",
-    r"f(",
-    r"(",
-    r")",
-    r"[",
-    r"]",
-    r"{",
-    r"}",
-    r"\{",
-    r"\}",
-    r",",
-    r";",
-    r"=",
-    r"<",
-    r"+",
-    r"-",
-    r"*",
-    r"/",
-    r"^",
-    r"_",
-    r"!",
-    r"%",
-    r"|",
-    r"'",
-    r".",
-    r"\frac",
-    r"\sqrt",
-    r"\text{",
-    r"\pi",
-    r"\infty",
-    r"\in",
-    r"\cup",
-    r"\approx",
-    r"\mathbb{R}",
-    r"\gcd(",
-    r"\sin",
-    r"\log",
-    r"\frac{d",
-    r"\overline{",
-    r"\begin{pmatrix}",
-    r"\end{pmatrix}",
-    r"&",
-    r"\\",
-    r"cm",
-    r"°",
-    r"$",
-    r"²",
-    r"٣",
-]
+def formula(rng, depth):
+    if not depth:
+        return rng.choice(["x", "y", "2", "7", "0.5", "\\pi ", "i", "10^{20}"])
+    form = rng.choice(["A+B", "A-(B)", "(A)(B)", "(A)\\cdot(B)", "\\frac{A}{B}", "(A)^{2}", "(A)/(B)", "\\sqrt{A}"])
+    return form.replace("A", formula(rng, depth - 1)).replace("B", formula(rng, rng.randrange(depth)))
+
+
+def test_an_estimate_never_refutes_an_identity():
+    rng = random.Random(0)
+    refuted = 0
+    for _ in range(1000):
+        a, b = formula(rng, 2), formula(rng, 2)
+        assert quick_verdict(f"(({a})+({b}))^2", f"({a})^2+2({a})({b})+({b})^2") is not False, (a, b)
+        assert quick_verdict(f"(({a})+({b}))-({b})", f"({a})+0") is not False, (a, b)
+        refuted += quick_verdict(f"2({a})", f"3({a})") is False
+    assert refuted > 700
+
+
+PIECES = r"""
+1 25 1,000 0.5 1e3 01,000 1E5 x y e i d f( ( ) [ ] { } \{ \} , ; = < + - * / ^ _ ! % | ' . \frac \sqrt \text{ \pi
+\infty \in \cup \approx \mathbb{R} \gcd( \sin \log \frac{d \overline{ \begin{pmatrix} \end{pmatrix} & \\ cm ° $ ² ٣
+"""
 CODE = ["__import__('os').getpid()", r"\text{__import__('os')}", "f(1,000)", r"\frac{d1,000}{dx}", "1+2*3", "2**x"]
 
 
@@ -239,7 +216,7 @@ def test_no_text_is_evaluated_and_no_text_raises(monkeypatch):
     evaluated = []
     monkeypatch.setattr(sympy.parsing.sympy_parser, "eval_expr", lambda code, *_: evaluated.append(code))
     rng = random.Random(0)
-    soup = ["".join(rng.choices(PIECES, k=rng.randint(1, 7))) for _ in range(1500)]
+    soup = ["".join(rng.choices(PIECES.split(), k=rng.randint(1, 7))) for _ in range(1500)]
     for answer in [*CODE, *soup]:
         assert same_math(answer, rng.choice(["x+17", "(3,4]", "17", "y=17x"])) is False, answer
     assert evaluated == []

@@ -1,7 +1,7 @@
 """Whether an answer is the same mathematics as a gold.
 
-`quick_verdict` settles numbers, fractions, units, words and respellings without sympy. `same_math` hands what is left
-to math-verify, which can run without end, so it belongs in a worker.
+`quick_verdict` settles numbers, units, words, respellings and most wrong formulas without sympy. `same_math` hands what
+is left to math-verify, which can run without end, so it belongs in a worker.
 """
 
 import re
@@ -9,6 +9,7 @@ from fractions import Fraction
 from functools import lru_cache
 
 from rltasks.scoring.compare import parse_number
+from rltasks.scoring.math.estimate import clearly_differ
 from rltasks.scoring.math.notation import compact, normalize, rational, respell, rounds_to
 from rltasks.scoring.math.units import Quantity, is_word, quantity, same_unit
 
@@ -16,11 +17,11 @@ MAX_LENGTH = 1000  # characters; longer answers are compared as text
 
 _BASE = re.compile(r"\(?(-?[\dA-Z]*\d[\dA-Z]*(?:\.[\dA-Z]+)?)\)?_\{(\d+|[a-z]{3,})\}")
 _CLOCK = re.compile(r"0?(\d{1,2}(?::\d\d){1,2})")
-_DATE = re.compile(r"\d{4}-\d\d-\d\d|\d{1,4}/\d\d?/\d{1,4}")
+_CODE = re.compile(r"\d+(?:-\d+)+|\d+/\d+/\d+|\d*[a-zA-Z]+\d[a-zA-Z\d]*")  # dates, scores, `B2`, `H2O`
 _LETTERS = re.compile(r"\(?([^\W\d_]+(?: [^\W\d_]+)*)\)?")
 _RUN = re.compile(r"\\(?:begin|end|operatorname|mathbb)\{\w+\}|_\{\w+\}|\\[a-zA-Z]+|([a-zA-Z]{3,})")
 _ASSIGNED = re.compile(r"(?:[a-zA-Z]|\\[a-z]+)=")
-_SUM_OR_PRODUCT = re.compile(r"[-(]*[\d.]+\)*(?:(?:[-+]|\\cdot|/)[-(]*[\d.]+\)*)+")
+_SUM_OR_PRODUCT = re.compile(r"(?=.*[\d)][-+\\(])(?:[-+/()\d.]|\\cdot)+")
 _ASKS_TO_REWRITE = re.compile(r"simplif|expand|factor|rationali[sz]e|evaluate|compute|calculate", re.IGNORECASE)
 _ASKS_FOR_ORDER = re.compile(
     r"\bsort\b|(?:creasing|scending|th(?:at|is)) order|\bin order\b(?! to| for)|(?:least|smallest|greatest|largest) to",
@@ -89,7 +90,7 @@ def _settle(answer: str, gold: str, question: str) -> bool | Formulas:
         return True
     if (verdict := _as_text(given.body, right.body, question)) is not None:
         return verdict
-    if _is_unfinished(given.body, right.body, question):
+    if clearly_differ(given.body, right.body) or _is_unfinished(given.body, right.body, question):
         return False
     if "," in right.body and right.body[0] not in "([" and "\\{" not in right.body and _ASKS_FOR_ORDER.search(question):
         return f"({given.body.strip('()[]')})", f"({right.body})"
@@ -118,18 +119,18 @@ def _as_numbers(given: Quantity, right: Quantity, question: str) -> bool | None:
 
 
 def _as_text(answer: str, gold: str, question: str) -> bool | None:
-    """The verdict on what only looks like algebra: numerals in a base, times, dates and words."""
+    """The verdict on what only looks like algebra: numerals in a base, times, codes and words."""
     numeral, wanted = _BASE.fullmatch(answer), _BASE.fullmatch(gold)
     if numeral or wanted:
         if numeral and wanted:
             return numeral.groups() == wanted.groups()
         bare, based = (gold, numeral) if numeral else (answer, wanted)
         asked = based and re.search(rf"base[- $]*{based[2]}\b" + "|binary" * (based[2] == "2"), question.lower())
-        return bool(based and asked) and based is not None and bare == based[1]
+        return based is not None and bool(asked) and bare == based[1]
     if (clock := _CLOCK.fullmatch(gold)) and "ratio" not in question.lower():
         return answer.removeprefix("0") == clock[1].removeprefix("0")
-    if _DATE.fullmatch(gold):
-        return False
+    if _CODE.fullmatch(gold):
+        return answer.casefold() == gold.casefold()
     first, second = _LETTERS.fullmatch(answer), _LETTERS.fullmatch(gold)
     if first and second:
         one, other = (match[1].replace(" ", "").casefold() for match in (first, second))

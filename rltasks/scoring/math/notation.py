@@ -9,6 +9,7 @@ from rltasks.scoring.compare import parse_number
 from rltasks.scoring.spelling import spellings
 
 FUNCTIONS = "(?:arc)?(?:sin|cos|tan|cot|sec|csc)h?|log|ln|exp|sqrt|pi|infty"
+MIXED_NUMBER = re.compile(r"(?<![\d.])\d+\\frac\{\d+\}\{\d+\}")
 TRIGONOMETRY = re.compile(r"\\(?:sin|cos|tan|cot|sec|csc)")
 
 _SYMBOLS = str.maketrans(
@@ -38,33 +39,12 @@ _SYMBOLS = str.maketrans(
     }
 )
 _SUPERSCRIPT = re.compile("[⁻⁰¹²³⁴-⁹]+")
+_LAYOUT = "left right big Big bigl bigr Bigl Bigr bigg displaystyle textstyle boxed ! ( ) [ ]"
+_FONTS = "textbf textit textrm textnormal texttt mathrm mathbf mathit mbox"
 _COMMANDS = {
-    **dict.fromkeys(
-        [
-            "left",
-            "right",
-            "big",
-            "Big",
-            "bigl",
-            "bigr",
-            "Bigl",
-            "Bigr",
-            "bigg",
-            "displaystyle",
-            "textstyle",
-            "boxed",
-            "!",
-            "(",
-            ")",
-            "[",
-            "]",
-        ],
-        "",
-    ),
+    **dict.fromkeys(_LAYOUT.split(), ""),
     **dict.fromkeys([",", ";", ":", " ", "\n", "quad", "qquad", "rm", "bf"], " "),
-    **dict.fromkeys(
-        ["textbf", "textit", "textrm", "textnormal", "texttt", "mathrm", "mathbf", "mathit", "mbox"], "\\text"
-    ),
+    **dict.fromkeys(_FONTS.split(), "\\text"),
     **dict.fromkeys(("dfrac", "tfrac", "cfrac"), "\\frac"),
     **dict.fromkeys(("dbinom", "tbinom"), "\\binom"),
     **dict.fromkeys(("degree", "textdegree"), "^\\circ"),
@@ -94,6 +74,10 @@ _RULES: list[tuple[re.Pattern[str], str | Callable[[re.Match[str]], str]]] = [
     (re.compile(pattern), replacement)  # type: ignore[misc]
     for pattern, replacement in (
         (r"(?<=\d)(?:,\\! ?|\{,\}|\\, ?|\\ )(?=\d{3}(?!\d))", ""),
+        (
+            r"(?:^|(?<=\{)(?<!\\\{))[1-9]\d{0,2}(?:,\d{3})+(?=\}| ?\\(?:pi|sqrt))",
+            lambda match: match[0].replace(",", ""),
+        ),
         (r"\\([a-zA-Z]+|.)", lambda match: _COMMANDS.get(match[1], match[0])),
         (r"^(-?)\$(?=[^$]*$)", r"\1¤"),
         (r"[$~]", " "),
@@ -106,6 +90,7 @@ _RULES: list[tuple[re.Pattern[str], str | Callable[[re.Match[str]], str]]] = [
         (r"\\text ?\{ ?(\\[a-z]+|[ie]) ?\}", r" \1 "),
         (r"\s+", " "),
         (r"\\text \{", r"\\text{"),
+        (r"(?<=\d)(?:\^\{?\\text\{(?:st|nd|rd|th)\}\}?|(?:st|nd|rd|th)\b)", ""),
         (r"\^ ?(?:\{ ?\\circ ?\}|\\circ)", "°"),
         (r"\\sqrt ?\(([^()]*)\)", r"\\sqrt{\1}"),
         (r"\\sqrt ?(\d+(?:\.\d+)?|\\[a-z]+(?![a-z{])|[a-zA-Z])", r"\\sqrt{\1}"),

@@ -26,12 +26,10 @@ from math_verify.grader import (
 from sympy.core.evalf import PrecisionExhausted
 
 from rltasks.scoring.compare import parse_number
-from rltasks.scoring.math.notation import TRIGONOMETRY, rational, rounds_to
+from rltasks.scoring.math.notation import MIXED_NUMBER, TRIGONOMETRY, rational, rounds_to
 
 DIGITS = 300  # math-verify takes a difference that vanishes at this precision for zero
 
-_MIXED = re.compile(r"(?<![\d.])\d+\\frac\{\d+\}\{\d+\}")
-_GROUPED = re.compile(r"(?<=\{)[1-9]\d{0,2}(?:,\d{3})+(?=\})")
 _MISREAD = re.compile(r"\d \d|\d_")  # the parser joins such digits, and drops a numeral's base
 _UNDONE = re.compile(r"\\(?:int|sum|prod|lim|det|gcd|lcm|max|min|operatorname)(?![a-z])|\\frac\{d\}|vmatrix")
 
@@ -50,6 +48,13 @@ class _Parser(_Latex2Sympy):
             raise ValueError(f"Not a number: {text}")
         return sympy.Rational(value.numerator, value.denominator)
 
+    def convert_func(self, func: Any) -> Any:
+        """The odd root of a negative number is real."""
+        value = super().convert_func(func)
+        if func.FUNC_SQRT() and value.exp.is_Rational and value.exp.q % 2 and value.base.is_negative:
+            return -((-value.base) ** value.exp)
+        return value
+
     def convert_postfix_list(self, arr: list[Any], i: int = 0) -> Any:
         """Neighbours multiply. The base class adds `2(3)` as if it were a mixed number."""
         if i < len(arr) - 1 and getattr(first := self.convert_postfix(arr[i]), "is_Integer", False):
@@ -63,7 +68,7 @@ def _parse(text: str, real: bool) -> Any:
     """The expression, or None for text that is not mathematics."""
     if _MISREAD.search(text):
         return None
-    text = _MIXED.sub(_improper, _GROUPED.sub(lambda match: match[0].replace(",", ""), text))
+    text = MIXED_NUMBER.sub(_improper, text)
     text = text.replace("°", "^{\\circ}").replace("%", "\\%").replace("¤", "")
     config = ConversionConfig(lowercase_symbols=False)
     try:

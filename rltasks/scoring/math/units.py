@@ -8,112 +8,21 @@ from rltasks.scoring.math.notation import TRIGONOMETRY, compact
 
 SCALES = {"dozen": 12, "hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
 
-_ALIASES = {
-    alias: names.split()[0]
-    for names in [
-        "mm millimeter millimetre",
-        "cm centimeter centimetre",
-        "m meter metre",
-        "km kilometer kilometre",
-        "in inch inche",
-        "ft foot feet",
-        "yd yard",
-        "mi mile",
-        "mg milligram",
-        "g gram",
-        "kg kilogram",
-        "lb pound £",
-        "oz ounce",
-        "ml milliliter millilitre",
-        "l liter litre",
-        "gal gallon",
-        "s sec second",
-        "min minute",
-        "h hr hour",
-        "yr year",
-        "° deg degree",
-        "rad radian",
-        "% percent",
-        "¤ dollar usd",
-        "€ euro",
-        "cent ¢",
-        "/ per",
-        "2 sq square",
-        "3 cu cubic",
-        "c celsius",
-        "f fahrenheit",
-        "am",
-        "pm",
-        "mph",
-        "kph",
-        "hz",
-    ]
-    for alias in names.split()
-}
+_SAME_UNITS = (
+    "mm millimeter millimetre|cm centimeter centimetre|m meter metre|km kilometer kilometre|in inch inches|"
+    "ft foot feet|yd yard|mi mile|mg milligram|g gram|kg kilogram|lb pound £|oz ounce|ml milliliter millilitre|"
+    "l liter litre|gal gallon|s sec second|min minute|h hr hour|yr year|° deg degree|rad radian|% percent|"
+    "¤ dollar usd|€ euro|cent ¢|/ per|2 sq square|3 cu cubic|c celsius|f fahrenheit|am|pm|mph|kph|hz"
+)
+_ALIASES = {alias: names.split()[0] for names in _SAME_UNITS.split("|") for alias in names.split()}
 _SPEEDS = {"mph": ("/", "h", "mi"), "kph": ("/", "h", "km")}
-# Words after a number that change or withdraw it.
-_NOT_UNITS = {
-    *[
-        "not",
-        "no",
-        "isn",
-        "or",
-        "and",
-        "but",
-        "nor",
-        "either",
-        "maybe",
-        "perhaps",
-        "probably",
-        "wrong",
-        "incorrect",
-        "false",
-        "is",
-        "if",
-        "unless",
-        "than",
-        "at",
-    ],
-    *[
-        "plus",
-        "minus",
-        "times",
-        "over",
-        "divided",
-        "squared",
-        "cubed",
-        "factorial",
-        "root",
-        "power",
-        "mod",
-        "modulo",
-        "negative",
-        "point",
-        "half",
-        "halve",
-    ],
-    *[
-        "zero",
-        "one",
-        "two",
-        "three",
-        "four",
-        "five",
-        "six",
-        "seven",
-        "eight",
-        "nine",
-        "ten",
-        "third",
-        "fourth",
-        "fifth",
-        "sixth",
-        "eighth",
-        "tenth",
-        "hundredth",
-    ],
-    *["thousandth", "millionth", "quadrillion", "lakh", "crore", "k", "bn"],
-}
+_CHANGE_THE_NUMBER = (
+    "not no isn or and but nor either maybe perhaps probably wrong incorrect false is if unless than at "
+    "plus minus times over divided squared cubed factorial root power mod modulo negative point half halves "
+    "zero one two three four five six seven eight nine ten third fourth fifth sixth eighth tenth hundredth "
+    "thousandth millionth quadrillion lakh crore k bn"
+)
+_NOT_UNITS = set(_CHANGE_THE_NUMBER.split())
 _CURRENCY = re.compile(r"(-?) ?([¤€£]) ?")
 _TOKEN = re.compile(r"\\text\{([^{}]*)\}|\^\{([23])\}|(\\[a-zA-Z]+)|([a-zA-Z][a-zA-Z.]*|[°%¢€/])|\S")
 _UNIT_WORD = re.compile(r"[a-zA-Z]+|\S")
@@ -176,8 +85,8 @@ def _unit_words(token: re.Match[str], text: str, expected: tuple[str, ...], in_u
     name = _canonical(word)
     if len(word) == 1 and word.isalpha():
         return [word] if name in _ALIASES and (name in expected or in_unit) else None
-    spaced = text[token.start() - 1] == " "
-    return [word] if name in _ALIASES or name in SCALES or (spaced and (in_unit or is_word(word))) else None
+    noun = text[token.start() - 1] == " " and word.islower()  # not a name, as in `4 July`
+    return [word] if name in _ALIASES or name in SCALES or (noun and (in_unit or is_word(word))) else None
 
 
 def _is_amount(body: str) -> bool:

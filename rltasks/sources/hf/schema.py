@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from rltasks.errors import ConfigError
+from rltasks.scoring.compare import NUMBER
 from rltasks.scoring.math import number_of
 from rltasks.sources.hf import choices as mc
 from rltasks.sources.hf.files import SemicolonRow
@@ -27,7 +28,7 @@ MAX_GOLD_WORDS = 20  # an unmarked cell with more is a worked solution
 MAX_LAYOUTS = 256  # sets of column names that are remembered
 
 _WORD = re.compile(r"(?<![\\\w])[^\W\d_]{2,}")
-_LEVEL = re.compile(r"(?:level|grade|difficulty)?[\s_:]*(-?\d{1,9}(?:[.,]\d+)?)")
+_LEVEL_PREFIX = re.compile(r"^(?:level|grade|difficulty)[\s_:]*")
 _LEVEL_WORDS = ("very easy", "easy", "medium", "hard", "very hard")
 _NO_LEVEL = ("", "?", "level ?", "n/a", "na", "nan", "none", "null", "unknown", "-")
 _NO_ANSWER = ("n/a", "#n/a", "nan", "null", "#value!", "#ref!", "#div/0!", "#name?", "#num!", "?")
@@ -97,8 +98,9 @@ class Schema:
         order = [str(value).lower() for value in self.level_order] if self.level_order else _LEVEL_WORDS
         if text in order:
             return order.index(text)
-        if not self.level_order and (number := _LEVEL.fullmatch(text)):
-            return float(number[1].replace(",", "."))
+        if not self.level_order and NUMBER.fullmatch(number := _LEVEL_PREFIX.sub("", text).replace(",", ".")):
+            with suppress(ValueError):
+                return float(number)
         if text in _NO_LEVEL or not (self.level_column or self.level_order):
             return None
         raise ConfigError(f"can't rank the level {text!r:.40}. List the levels in `level_order`, easiest first.")
