@@ -228,6 +228,13 @@ def test_multiple_choice(grade, load, row):
     assert load([{"question": "Well?", **row}])[0].question.startswith("Well?\n\nA. Rome\nB. Paris\nC. Oslo")
 
 
+def test_a_plain_reply_is_not_read_from_inside_a_formula(tmp_path):
+    env = rltasks.make(write(tmp_path / "test.jsonl", sums([1])), answer_format="plain")
+    replies = ["1 + 1 = 2\nA: 2", r"The answer is $\frac{4}{2}$.", r"The answer is $\frac{1}{2}$.", r"\sqrt{2}", "3^2"]
+    column = [env.samples(split="test")[0].problem.dumps()] * len(replies)
+    assert env.reward_funcs()[0](completions=replies, problem=column) == [1, 1, 0, 0, 0]
+
+
 def test_choices_inside_the_question(grade):
     answers = ["C", "c) a cat", "C) or D)", "C. Or maybe A", "D"]
     assert grade({"answer": "(C)"}, answers, scoring="multiple_choice") == [1, 1, 0, 0, 0]

@@ -16,6 +16,7 @@ Extractor = Callable[[str], str | None]
 _THINK = re.compile(r"<(/?)(?:think|thinking|seed:think)>|\[(/?)THINK\]")
 _BOX_OR_BRACE = re.compile(r"\\(?:boxed|fbox) ?\{|\\.|[{}]", re.DOTALL)
 _PROSE_NUMBER = re.compile(rf"(?<![\w.])(?>{NUMBER.pattern})(?:/\d+)?|(?<=\.\.)\d+", re.ASCII)
+_IN_FORMULA = ("}{", "\\sqrt{", "√", "^", "^{", "_{")  # a number after one of these is no answer by itself
 _LABEL = re.compile(r"\**(?:A:|####|(?:the )?(?:final )?answer\**(?: is\b:?|:))(?:\*\*(?=\s))?\s*", re.IGNORECASE)
 
 
@@ -124,8 +125,11 @@ def _stands_alone(text: str, style: str, end: int) -> bool:
 
 def _from_prose(text: str, reference: str | None) -> str | None:
     if reference is not None and parse_number(reference) is not None:
-        numbers = _PROSE_NUMBER.findall(text.replace("-$", "-").replace("-\\$", "-"))
-        return numbers[-1] if numbers else None
+        signed = text.replace("-$", "-").replace("-\\$", "-")
+        if not (numbers := list(_PROSE_NUMBER.finditer(signed))):
+            return None
+        if not signed.endswith(_IN_FORMULA, 0, numbers[-1].start()):
+            return numbers[-1][0]
     lines = [line for line in text.splitlines() if line.strip() and line.strip() != "```"]
     wanted = sum(bool(line.strip()) for line in (reference or "").splitlines()) or 1
     last = "\n".join(lines[-wanted:]).strip()

@@ -15,7 +15,7 @@ from rltasks.scoring.math.units import Quantity, is_word, quantity, same_unit
 
 MAX_LENGTH = 1000  # characters; longer answers are compared as text
 
-_BASE = re.compile(r"\(?(-?[\dA-Z]*\d[\dA-Z]*(?:\.[\dA-Z]+)?)\)?_\{(\d+|[a-z]{3,})\}")
+_BASE = re.compile(r"\(?(-?[A-Z]*\d[\dA-Z]*(?:\.[\dA-Z]+)?)\)?_\{(\d+|[a-z]{3,})\}")
 _CLOCK = re.compile(r"0?(\d{1,2}(?::\d\d){1,2})")
 _CODE = re.compile(r"\d+(?:-\d+)+|\d+/\d+/\d+|\d*[a-zA-Z]+\d[a-zA-Z\d]*")  # dates, scores, `B2`, `H2O`
 _LETTERS = re.compile(r"\(?([^\W\d_]+(?: [^\W\d_]+)*)\)?")

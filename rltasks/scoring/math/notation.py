@@ -95,6 +95,7 @@ _RULES: list[tuple[re.Pattern[str], str | Callable[[re.Match[str]], str]]] = [
         (r"\\sqrt ?\(([^()]*)\)", r"\\sqrt{\1}"),
         (r"\\sqrt ?(\d+(?:\.\d+)?|\\[a-z]+(?![a-z{])|[a-zA-Z])", r"\\sqrt{\1}"),
         (rf"\\(frac|binom) ?{_ARGUMENT} ?{_ARGUMENT}", lambda m: f"\\{m[1]}{_braced(m[2])}{_braced(m[3])}"),
+        (r"\\pi ?\(", r"\\pi\\cdot("),  # a product, not a function
         (r"\^ ?\(([^()]*)\)", r"^{\1}"),
         (r"([_^]) ?(-?\d+(?:\.\d+)?|[a-zA-Z])", r"\1{\2}"),
         (r"(?<![\d.])(\d+) (\d+)/(\d+)", r"\1\\frac{\2}{\3}"),
