@@ -25,7 +25,8 @@ JUNK = [
 
 def check(problem):
     problem = Problem.loads(problem.dumps())
-    wrong = [*JUNK, problem.question]
+    guesses = {junk for junk in JUNK if junk.isalpha() and len(junk) == len(problem.answer or "")}  # may share a letter
+    wrong = [*(junk for junk in JUNK if junk not in guesses), problem.question]
     if problem.answer is None:
         assert problem.source in ("boxnet", "rush_hour")
     else:

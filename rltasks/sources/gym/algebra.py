@@ -44,20 +44,22 @@ def _repair_roots(item: Item) -> None:
     terms = expanded_polynomial(parse_expression(item.metadata["polynomial_expr"]))
     polynomial = sympy.Poly({(int(sum(p for _, p in key)),): int(c) for key, c in terms.items()}, sympy.Dummy())
     require(terms and (roots := polynomial.real_roots(multiple=False)), "it has no real roots, or every number is one")
-    item.data = {"variable": variable, "roots": [float(root.evalf(20)) for root, _ in roots]}
-    item.answer = ", ".join(f"{round(root, 4) + 0:.4f}".rstrip("0").rstrip(".") for root in item.data["roots"])
+    values = [float(root.evalf(20)) for root, _ in roots]
+    item.data = {"variable": variable, "roots": values, "with_repeats": sum(repeats for _, repeats in roots)}
+    item.answer = ", ".join(f"{round(root, 4) + 0:.4f}".rstrip("0").rstrip(".") for root in values)
 
 
 def _roots(answer: str, problem: Problem) -> float:
     """The question says both to round and to round down, so either is right. A repeated root may be repeated."""
     roots = problem.data["roots"]
     given = sorted(numbers(_without_variable(answer, problem)))
-    given = given if len(given) == len(roots) else sorted(set(given))
+    given = sorted(set(given)) if len(given) == problem.data["with_repeats"] > len(roots) else given
     if len(given) != len(roots):
         return 0.0
     pairs = list(zip(given, roots, strict=True))
     right = all(rounds(a, root, 4) or a * 10**4 == math.trunc(root * 10**4) for a, root in pairs)
-    return graded(right, round(sum(math.exp(-10 * min(abs(a - Fraction(b)), 9)) for a, b in pairs) / len(pairs), 3))
+    nearness = [math.exp(-10 * min(abs(a - Fraction(root)), Fraction(9))) for a, root in pairs]
+    return graded(right, round(sum(nearness) / len(pairs), 3))
 
 
 def _repair_product(item: Item) -> None:

@@ -108,7 +108,7 @@ def _probability(answer: str, problem: Problem) -> float:
     error = abs(given - exact)
     places = next((places for places in range(4, 40) if 10**places % given.denominator == 0), 40)
     rounded = bottom == 1 and given < 1 and error <= Fraction(1, 2 * 10**places) and error <= exact / 200
-    return graded(not error or rounded or answer == problem.answer, max(0, 1 - 5 * error / exact))
+    return graded(not error or rounded or answer == problem.answer, 1 - 5 * error / exact)
 
 
 def _repair_base(item: Item) -> None:
@@ -190,7 +190,7 @@ def _repair_polygon(item: Item) -> None:
 
 def _rectangles(answer: str, problem: Problem) -> float:
     error = abs((given := number(answer)) - int(reference(problem)))
-    return graded(not error, 0.8 * (1 - min(error, 5) / 5) if given > 0 and given.denominator == 1 else 0)
+    return graded(not error, Fraction(4, 5) * (1 - error / 5) if given > 0 and given.denominator == 1 else 0)
 
 
 def _repair_calendar(item: Item) -> None:
@@ -232,7 +232,7 @@ def _interval(answer: str, problem: Problem) -> float:
     else:
         given = _seconds(answer)
     error = abs(given - _seconds(wanted))
-    return graded(not error, max(0, 1 - error / max(problem.data["scale"], 1)) if given > 0 else 0)
+    return graded(not error, 1 - error / max(problem.data["scale"], 1) if given > 0 else 0)
 
 
 _PLAIN = (

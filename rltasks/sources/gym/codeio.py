@@ -81,7 +81,7 @@ def _leaves(value: Any, shape: Any) -> list[bool]:
     if isinstance(shape, dict | list):
         if type(value) is not type(shape) or len(value) != len(shape):
             raise Unreadable
-        if isinstance(shape, dict) and value.keys() != shape.keys():
+        if isinstance(shape, dict) and set(value) != set(shape):
             raise Unreadable
         keys = shape if isinstance(shape, dict) else range(len(shape))
         return [leaf for key in keys for leaf in _leaves(value[key], shape[key])]

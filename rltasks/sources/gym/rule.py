@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 from rltasks.task import Problem
@@ -43,9 +44,9 @@ def reference(problem: Problem) -> str:
     return problem.answer
 
 
-def graded(right: bool, share: float) -> float:
+def graded(right: bool, share: float | Fraction) -> float:
     """1 if right, and otherwise partial credit."""
-    return 1.0 if right else max(0.0, min(float(share), MOST_PARTIAL))
+    return 1.0 if right else min(float(share), MOST_PARTIAL) if share > 0 else 0.0
 
 
 def by_position(given: Sequence[Any], wanted: Sequence[Any], weight: float = 1.0) -> float:
