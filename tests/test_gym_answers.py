@@ -17,7 +17,24 @@ HANOI = "Move disk {} from Peg {} to Peg {}\n".format
 BOXES = {"0.5_0.5": ["box_red", "box_blue", "target_blue"], "0.5_1.5": ["target_red"]}
 PUSH, DELIVER = {"Agent[0.5, 0.5]": "move(box_red, square[0.5, 1.5])"}, {"Agent[0.5,1.5]": "move(box_red, target_red)"}
 BLUE = {"Agent[0.5, 0.5]": "move(box_blue, target_blue)"}
-RING = {"A1": ["B3", "C2"], "B3": ["A1", "C1"], "C1": ["A2", "B3"], "A2": ["C1"], "C2": ["A1"]}
+RING = ["A1", "B3", "C1", "A2", "C3", "B1", "A3", "C2"]  # a knight's circuit of a 3x3 board
+KNIGHTS = {
+    "board": {square: [RING[at - 1], RING[(at + 1) % 8]] for at, square in enumerate(RING)},
+    "pieces": {"A1": "w", "C3": "B"},
+    "start_turn": "w",
+}
+
+
+def gallop(*steps):
+    """Both knights take each of these steps around the ring, in turn."""
+    moves, at = [], 0
+    for step in steps:
+        moves += [
+            f"{side},{RING[(at + start) % 8]},{RING[(at + start + step) % 8]}" for side, start in [("w", 0), ("B", 4)]
+        ]
+        at += step
+    return json.dumps(moves)
+
 
 # Task, reference, data, right answers, wrong answers.
 CASES = [
@@ -100,8 +117,8 @@ CASES = [
      [HANOI(1, 1, 2), HANOI(1, 2, 3), HANOI(1, 1, 4), HANOI(1, 1, 1) + HANOI(1, 1, 3)]),
     ("jugs", '["fill B", "pour B->A"]', {"puzzle": {"jug_capacities": [3, 5, 7], "target": 2}},
      ["['fill C', 'pour C -> B']"], ['["fill B"]', '["fill D"]', '["fill B", "pour B->A", "empty B"]', "[]"]),
-    ("knight_swap", "[]", {"board": RING, "pieces": {"A1": "w", "B3": "B"}, "start_turn": "w"}, [],
-     ["No", '["w,A1,B3"]', '["B,B3,C1"]', '["w,A1,C1"]', '["w,A1,C2", "B,B3,A1"]']),
+    ("knight_swap", gallop(1, 1, 1, 1), KNIGHTS, [gallop(-1, -1, -1, -1), gallop(-1, 1, 1, 1, 1, 1)],
+     ["No", gallop(1, 1, 1), gallop(2, 2), '["B,C3,B1"]', "[]"]),
     ("quantum_lock", "A → B", {"buttons": BUTTONS, "target_value": 3}, ["B->A", "B A"], ["A → A → A", "Answer: A → B"]),
     ("boxnet", None, {"initial_state": BOXES}, [json.dumps([PUSH, BLUE | DELIVER])],
      [json.dumps(plan) for plan in ([PUSH, DELIVER], [DELIVER, PUSH, DELIVER, BLUE], [PUSH, PUSH, DELIVER, BLUE])]),
@@ -175,10 +192,6 @@ def test_generated_boxnet_is_solved_a_box_at_a_time():
         assert scores(problem, [json.dumps(plan), json.dumps(plan[:-1])]) == [1, 0]
 
 
-def test_a_detour_is_a_valid_knight_swap_and_upstreams_cube_solution_is_right():
-    ((problem, metadata),) = usable("knight_swap", 1, impossible_ratio=0.0, min_pieces=1, min_steps=2, min_nodes=8)
-    first, second, *rest = json.loads(problem.answer)
-    back = [",".join([colour, to, start]) for colour, start, to in (move.split(",") for move in (first, second))]
-    assert score(problem, json.dumps([first, second, *back, first, second, *rest], indent=1)) == 1
+def test_upstreams_own_cube_solution_is_right():
     ((problem, metadata),) = usable("rubiks_cube", 1)
     assert score(problem, metadata["example_correct_answer"]) == 1
