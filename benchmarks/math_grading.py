@@ -17,10 +17,10 @@ import psutil
 import rltasks
 
 BATCH = 64
-FORMS = ("N", "-N.5", r"\frac{N}{7}", r"N\sqrt{2}", r"N\pi", "x^2+N", "(N,1)", r"N^\circ")
+FORMS = ("N", "-N.5", r"\frac{N}{7}", r"N\sqrt{2}", r"N\pi", "x^2+N", "(N,1)", r"[N,\infty)", "x+2y=N")
 WARM_UP = [(rf"\boxed{{{one.replace('N', '901')}}}", other.replace("N", "902")) for one in FORMS for other in FORMS]
 OPENERS = {
-    "rltasks": ("import rltasks.environment, rltasks.sources.hf", "rltasks.make('hf:' + path).samples(8)"),
+    "rltasks": ("import rltasks.environment, rltasks.sources.hf", "rltasks.make('hf:' + path)"),
     "datasets": ("import datasets", "datasets.load_dataset('json', data_files=path, cache_dir=path + '.cache')"),
 }
 MEASURE = """

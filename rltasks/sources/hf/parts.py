@@ -62,7 +62,7 @@ def find_parts(
     elif suffix_of(path) in SUFFIXES or name.startswith((".", "/", "~")) or name.count("/") > 1:
         raise ConfigError(f"There is no file or folder {path.absolute()}.")
     else:
-        found = _merge([_on_hub(preset.hub_id, one, revision) for one in subsets or preset.subsets or [None]])
+        found = _merge([_on_hub(preset.hub_id, one or None, revision) for one in subsets or preset.subsets or [""]])
     return _assign(name, found, split, test_split, use, is_benchmark(title))
 
 

@@ -1,4 +1,4 @@
-"""Stored rows as a task: one pass converts them into a temporary file, and only their positions stay in memory."""
+"""Stored rows as a task: one pass converts them into a temporary file, and only their levels stay in memory."""
 
 import logging
 import math
@@ -28,6 +28,7 @@ Row = Mapping[str, Any]
 SPLITS: tuple[Split, ...] = ("train", "test")
 
 _INDEX = np.dtype([("start", "<i8"), ("key", "<u8"), ("level", "<f4")])
+_START = struct.Struct("<q")
 _LENGTH = struct.Struct("<I")
 
 
@@ -101,7 +102,7 @@ class RowTask(FiniteTask):
         self._steps = self._level_steps(ranked=level_of is not None)
         self.levels = len(self._steps)
         self._banned = np.unique(self._column("test", "key"))
-        self._selected: dict[Split, tuple[np.ndarray, np.ndarray]] = {}
+        self._selected: dict[Split, tuple[_Spool, np.ndarray]] = {}  # where each row starts, and its level
         self._select("test")
         self._training = self._select("train")
         if repeats := self._count("train") - self._training:
@@ -116,10 +117,12 @@ class RowTask(FiniteTask):
         starts, levels = self._selected[split]
         problems = []
         for index in indices:
-            (length,) = _LENGTH.unpack(self._problems.read(start := int(starts[index]), _LENGTH.size))
+            level = int(levels[index])
+            (start,) = _START.unpack(starts.read(index * _START.size, _START.size))
+            (length,) = _LENGTH.unpack(self._problems.read(start, _LENGTH.size))
             fields = pickle.loads(self._problems.read(start + _LENGTH.size, length))  # written by `_scan` alone
             problems.append(Problem(*fields))
-            problems[-1].level = int(levels[index])
+            problems[-1].level = level
         return problems
 
     def exclude(self, questions: Iterable[str]) -> int:
@@ -195,7 +198,7 @@ class RowTask(FiniteTask):
 
     def _batches(self, split: Split) -> Iterator[np.ndarray]:
         """A split's index in pieces, of which there is at least one."""
-        index, length = self._indexes[split], 16 * BATCH * _INDEX.itemsize
+        index, length = self._indexes[split], 4 * BATCH * _INDEX.itemsize
         return (np.frombuffer(index.read(start, length), _INDEX) for start in range(0, index.size + 1, length))
 
     def _column(self, split: Split, name: str) -> np.ndarray:
@@ -214,21 +217,21 @@ class RowTask(FiniteTask):
 
     def _select(self, split: Split) -> int:
         """Settle a split's rows and their order. Returns how many there are before `size` applies."""
-        starts, levels = np.empty(self._count(split), np.int64), np.empty(self._count(split), np.int16)
-        count = 0
+        starts, pieces = _Spool(), []
         for batch in self._batches(split):
-            if split == "train":
-                batch = batch[~np.isin(batch["key"], self._banned)]
-            end = count + len(batch)
-            starts[count:end] = batch["start"]
-            levels[count:end] = np.searchsorted(self._steps[:-1], batch["level"])  # NaN sorts last
-            count = end
-        columns = starts[:count], levels[:count]
-        if self._shuffle_seed is not None:
-            for column in columns:
-                np.random.default_rng(stable_hash(self._shuffle_seed, split)).shuffle(column)
-        self._selected[split] = (columns[0][: self._size], columns[1][: self._size])
-        return count
+            if split == "train" and len(self._banned):
+                nearest = np.searchsorted(self._banned[:-1], batch["key"])
+                batch = batch[self._banned[nearest] != batch["key"]]
+            starts.append(batch["start"].tobytes())
+            pieces.append(np.searchsorted(self._steps[:-1], batch["level"]).astype(np.int16))  # NaN sorts last
+        levels = np.concatenate(pieces)
+        if self._shuffle_seed is None:
+            self._selected[split] = (starts, levels[: self._size])
+        else:
+            order = np.random.default_rng(stable_hash(self._shuffle_seed, split)).permutation(len(levels))[: self._size]
+            shuffled = np.frombuffer(starts.read(0, starts.size), _START.format)[order]
+            self._selected[split] = (_Spool(shuffled.tobytes()), levels[order])
+        return len(levels)
 
 
 def _numbered(parts: Sequence[Part]) -> Iterator[tuple[Part, int, Row]]:
