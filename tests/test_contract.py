@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from serving import running
 
 import rltasks
 from rltasks.checking import check
@@ -46,3 +47,13 @@ def test_every_kind_of_task_keeps_the_contract(spec, answer_format):
         assert level.deterministic is not False
         assert level.constant_score < 0.5
         assert level.distinct > level.sampled / 2
+
+
+def test_a_served_task_keeps_the_contract():
+    pytest.importorskip("openenv")
+    from rltasks.server.app import task_app
+
+    with running(task_app(rltasks.make(own_task()))) as url:
+        report = check(rltasks.make(f"openenv:{url}"), size=16, seconds=60)
+    assert report.all_faults == []
+    assert (report.levels[0].junk, report.levels[0].deterministic, report.levels[0].sampled) == (0, True, 16)
