@@ -42,6 +42,8 @@ def generate(requests: Sequence[Request]) -> list[Problem | Skipped]:
 def _generate(task: Task, level: int, split: Split | None, seed: int) -> tuple[str | Skipped, float]:
     """The problem as JSON, and the seconds that the slowest attempt took."""
     rng = random.Random(seed)
+    if split and (own := task.for_split(split)):
+        task, split = own, None
     if not task.threads:  # for generators that use the global generators
         random.seed(rng.getrandbits(64))
         if numpy := sys.modules.get("numpy.random"):

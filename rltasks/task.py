@@ -101,6 +101,10 @@ class Task:
         """Supply the task's own turns, from all the answers so far. None stands for "score it, and retry if wrong"."""
         return None
 
+    def for_split(self, split: Split) -> "Task | None":
+        """The task that makes only this split's problems, for a source with its own splits. Else the text decides."""
+        return None
+
     def scorer(self) -> "Task":
         """The part of this task that reward functions carry, where the whole is heavy."""
         return self

@@ -165,6 +165,27 @@ def test_a_server_that_dies_gives_an_error_and_no_zero():
             rewards(rltasks.make(server.name, timeout=0.3), samples, ["1"] * 20)
 
 
+def test_a_server_that_hangs_is_waited_for_by_one_thread():
+    released = threading.Event()
+    with hosting(Doubling) as server:
+        server.hang_up = released.wait
+        with pytest.raises(rltasks.TaskError, match="did not answer for 1 s"):
+            rltasks.make(server.name, timeout=1).samples(20)
+        released.set()
+        assert server.sessions == 1
+
+
+def test_a_refused_answer_is_wrong_only_on_request():
+    with hosting(Guessing) as server:
+        strict, lenient = (rltasks.make(server.name, refused_answers=way, **GUESSING) for way in ("error", "wrong"))
+        with pytest.raises(rltasks.TaskError, match="refused_answers"):
+            rewards(strict, strict.samples(1), ["seven"])
+        (episodes := Episodes(lenient)).reset()
+        with pytest.warns(UserWarning, match="refuses some answers"):
+            seen = episodes.step("seven")
+        assert (seen.done, seen.score) == (True, 0)
+
+
 def test_a_server_that_asks_another_question_is_an_error():
     game = type("Changing", (Doubling,), {})
     with hosting(game) as server:

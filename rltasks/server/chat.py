@@ -40,7 +40,8 @@ class Frames:
         # Longest first: where the template adds a system prompt, a user's frame begins with the system's.
         for role, (before, after) in sorted(self._frames.items(), key=lambda pair: -len(pair[1][0])):
             if text.startswith(before) and text[len(before) :].endswith(after):
-                return {"role": role, "content": text[len(before) :].removesuffix(after)}
+                content = text[len(before) :].removesuffix(after)
+                return None if after.strip() and after in content else {"role": role, "content": content}
         return None
 
     @cached_property

@@ -23,7 +23,8 @@ class Memo(Generic[T]):
             if key in self._kept:
                 self._kept.move_to_end(key)
                 return self._kept[key][0]
-            future = self._making.setdefault(key, own := Future())
+            own: Future[T] = Future()
+            future = self._making.setdefault(key, own)
         if future is own:
             try:
                 self._keep(key, value := make())

@@ -12,10 +12,10 @@ from rltasks.server.catalog import Catalog, Item
 from rltasks.server.datasets import GymDataset
 from rltasks.server.items import gym_of
 from rltasks.server.limits import MAX_DATASET_SIZE
-from rltasks.task import Task
+from rltasks.task import Split, Task
 
 RESET_ARGUMENTS = ("seed", "index", "task", "level", "split", "size", "dataset_name", "dataset_config", "dataset_specs")
-SPLITS = {"validation": "test", "eval": "test", "dev": "test"}  # reasoning-core's server takes these too
+SPLITS: dict[str, Split] = {"validation": "test", "eval": "test", "dev": "test"}  # as reasoning-core's server
 MAX_QUICK_ANSWER = 2000  # characters
 
 

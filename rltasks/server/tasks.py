@@ -16,7 +16,7 @@ from rltasks.server.player import Player
 
 
 class TaskSession(OpenEnvironment):
-    """Work that waits for nothing is done on the event loop, which saves two thread switches. The rest gets a thread."""
+    """Work that waits for nothing is done on the event loop, saving two thread switches. The rest gets a thread."""
 
     SUPPORTS_CONCURRENT_SESSIONS = True
 

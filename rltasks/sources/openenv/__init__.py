@@ -22,6 +22,7 @@ def load(
     reward_field: str | None = None,
     reward_range: Sequence[float] = (0, 1),
     episode_reward: str = "sum",
+    refused_answers: str = "error",
     concurrency: int = 8,
     timeout: float = 60,
     busy_timeout: float = 1800,
@@ -52,6 +53,7 @@ def load(
     check_number("reward_range: lowest", low, least=-1e12)
     check_number("reward_range: highest", high, least=low + 1e-6)
     check_names("episode_reward", [episode_reward], ("sum", "last"))
+    check_names("refused_answers", [refused_answers], ("error", "wrong"))
     check_number("concurrency", concurrency, least=1, most=MAX_OPEN, whole=True)
     check_number("timeout", timeout, least=0.01, most=1e6)
     check_number("busy_timeout", busy_timeout)
@@ -66,6 +68,7 @@ def load(
         reward_field=reward_field,
         reward_range=(low, high),
         episode_reward=episode_reward,
+        refused_answers=refused_answers,
         threads=concurrency,
         timeout=timeout,
         busy_timeout=busy_timeout,

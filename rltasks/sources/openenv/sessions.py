@@ -110,11 +110,14 @@ class Pool:
         self._room = MAX_OPEN  # how many sessions we held when the server was last full
         self._full_at = self._failed_at = -float("inf")
         self._down_since: float | None = None
+        self._hung = (-float("inf"), "")  # when we last gave up on a server that hangs, and the error
         self._reached = self._sweeping = False
 
     def run(self, work: Callable[[Session], T], place: Hashable, timeout: float, busy_timeout: float) -> T:
         """Call `work` with a session, by preference one at `place`, and again with another if that one is lost."""
         began, pause = time.monotonic(), 0.02
+        if began - self._hung[0] < MAX_PAUSE / 2:  # the rest of a failed batch must not each wait as long again
+            raise TaskError(self._hung[1])
         failing_since: float | None = None
         while True:
             tried = time.monotonic()
@@ -132,10 +135,13 @@ class Pool:
             except (OSError, WebSocketException) as error:
                 failing_since = min(failing_since or tried, self._note_failure(error, tried, timeout))
                 if time.monotonic() - failing_since >= timeout:
-                    raise TaskError(
+                    verdict = (
                         f"The OpenEnv server at {self.address} did not answer for {timeout:g} s (`timeout`). Is it "
-                        f"running? The last error was: {error or type(error).__name__}"
-                    ) from None
+                        f"running? The last error was: {error!r}"
+                    )
+                    if isinstance(error, TimeoutError):
+                        self._hung = (time.monotonic(), verdict)
+                    raise TaskError(verdict) from None
                 time.sleep(pause)
             pause = min(2 * pause, MAX_PAUSE)
 

@@ -10,6 +10,7 @@ import math
 import os
 import random
 import threading
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -48,6 +49,7 @@ class RemoteTask(Task):
     reward_field: str | None
     reward_range: tuple[float, float]
     episode_reward: str
+    refused_answers: str
     threads: int
     timeout: float
     busy_timeout: float
@@ -146,15 +148,20 @@ class RemoteTask(Task):
                 f"reset now gives {question!r:.120}. Was the server restarted with other tasks?"
             )
         for answer, step in zip(answers, steps, strict=True):
-            if step.error is not None:
-                action = json.dumps({self.answer_field: answer[:80]})
-                raise TaskError(f"{self.name} refused the action {action} (see `answer_field`): {step.error}")
+            if step.error is not None and self.refused_answers == "error":
+                raise TaskError(
+                    f"{self.name} refused the action {json.dumps({self.answer_field: answer[:80]})}: {step.error}\n"
+                    "Check `answer_field`. If the server raises on malformed answers, set `refused_answers: wrong`."
+                )
             if step.done:
                 break
         return steps
 
     def _value(self, steps: Sequence[Reply]) -> float | None:
         """The episode's reward so far, from 0 to 1. None if it goes on and has had none."""
+        if any(step.error is not None for step in steps):
+            warnings.warn(f"{self.name} refuses some answers; they score 0.", stacklevel=1)
+            return 0.0
         last = steps[-1].observation
         if self.reward_field:
             rewards = [_lookup(step.observation, self.reward_field) for step in steps]
