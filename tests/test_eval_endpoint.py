@@ -119,7 +119,7 @@ def test_it_stops_when_nothing_can_succeed(env, status, error, words):
 
 
 def test_no_server(env):
-    with socket.socket() as bound, pytest.raises(TaskError, match="No server is listening"):
+    with socket.socket() as bound, pytest.raises(TaskError, match="Can't connect"):
         bound.bind(("127.0.0.1", 0))
         rltasks.evaluate(env, "toy", base_url=f"http://127.0.0.1:{bound.getsockname()[1]}/v1", size=3, retries=0)
 

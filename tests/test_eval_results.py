@@ -66,6 +66,14 @@ def test_a_folder_from_other_settings_is_refused_and_kept(server, tmp_path, name
     assert contents(tmp_path) == before
 
 
+def test_a_folder_with_nothing_paid_for_takes_other_settings(server, tmp_path):
+    server.behave = lambda question, tries, body: solver(question, tries, body) if body["model"] == "toy" else (404, {})
+    with pytest.raises(ConfigError, match="model's name"):
+        rltasks.evaluate(SUMS, "tyo", base_url=server.url, size=2, output=tmp_path)
+    rltasks.evaluate(SUMS, size=2, output=tmp_path, **server.options)
+    assert Result.read(tmp_path).settings["model"] == "toy"
+
+
 def test_a_training_run_a_busy_folder_and_a_damaged_file_are_refused(server, tmp_path):
     (tmp_path / "evals.jsonl").write_text("mine")
     with pytest.raises(ConfigError, match="from something else"):
@@ -193,7 +201,9 @@ def test_a_profile_writes_a_recipe_of_the_learnable_levels(server, tmp_path, cap
 def test_a_profile_keeps_listed_configs_and_gives_no_recipe_without_signal(server):
     server.behave = lambda question, tries, _: completion(f"<answer>{total(question) * (tries % 2)}</answer>")
     ladder = {"name": SUMS, "label": "mine", "levels": [{"top": 1000}, {"top": 10**6}]}
-    assert profile([ladder], size=2, k=2, **server.options).recipe["tasks"] == [{**ladder, "weight": 1}]
+    recipe = profile([ladder, {"name": SUMS, "weight": 0, "levels": 1}], size=2, k=2, **server.options).recipe
+    assert recipe["tasks"] == [{**ladder, "weight": 1}]
+    assert recipe["eval_tasks"] == [{"name": SUMS, "levels": [1, 1]}]
     server.behave = solver
     assert profile(SUMS, size=2, k=2, **server.options).recipe is None
 

@@ -125,6 +125,10 @@ def test_in_a_browser_text_stays_text_and_every_control_works(page, tmp_path):
     for control in ("#held-out-task", "#heat-measure", "#heat-rows", "#sample-verdict", "#run"):
         for index in range(page.locator(f"{control} option").count()):
             page.select_option(control, index=index)
+        if control == "#heat-measure":  # now the mean level, of the first task's rows
+            assert page.evaluate(
+                "document.getElementById('heat').data[0].z.slice(0, 4).map(row => Math.max(...row))"
+            ) == [0, 1, 2, 3]
     assert page.is_hidden("#curriculum") and "pass@2" in page.inner_text("#tasks")
 
 

@@ -122,8 +122,8 @@ class Endpoint:
             raise ConfigError(f"{url} refused the key. Set {self.variable}. {reason}") from None
         if isinstance(error, openai.NotFoundError) and not self.reached:
             raise ConfigError(f"Check the model's name, and the address {url}: most end in /v1. {reason}") from None
-        if type(error) is openai.APIConnectionError and "refused" in str(error.__cause__) and not self.reached:
-            raise TaskError(f"No server is listening at {url}.") from None
+        if type(error.__cause__).__name__ == "ConnectError" and not self.reached:  # of httpx, or of its successor
+            raise TaskError(f"Can't connect to {url}: {error.__cause__}") from None
         return Reply(error=reason)
 
     def _redact(self, text: str) -> str:

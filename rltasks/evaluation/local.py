@@ -13,6 +13,7 @@ import transformers
 from transformers.utils import find_adapter_config_file
 
 from rltasks.chat.template import Template
+from rltasks.engine.cpu import has_fast_bf16
 from rltasks.engine.sampling import sample
 from rltasks.errors import ConfigError, require
 from rltasks.evaluation.options import Options
@@ -163,4 +164,4 @@ def _loading(name: str) -> Iterator[None]:
 def _best_dtype() -> str:
     if torch.cuda.is_available():
         return "bfloat16" if torch.cuda.is_bf16_supported(including_emulation=False) else "float32"
-    return "bfloat16" if torch.cpu._is_avx512_bf16_supported() else "float32"
+    return "bfloat16" if has_fast_bf16() else "float32"

@@ -59,11 +59,16 @@ def profile(
         for setting in fields(Settings)
         if (value := getattr(env.settings, setting.name)) != setting.default
     }
-    sampling = {name: getattr(resolved, name) for name in ("max_completion_length", "temperature", "top_p")}
-    name = getattr(resolved.model, "name_or_path", resolved.model)
-    used = {"model_name_or_path": name, "model_revision": resolved.model_revision, **sampling}
-    recipe = {"model_name_or_path": name, "tasks": None, **changed, **base.keys, **used} | {"tasks": tasks}
-    return Profile(result, {key: value for key, value in recipe.items() if value is not None or key not in used})
+    trained = {track.task for track in env.tracks}
+    untrained = [_spec(entry, entry.levels[0], entry.levels[-1]) for entry in env.entries if entry.label not in trained]
+    found = {
+        "model_name_or_path": getattr(resolved.model, "name_or_path", resolved.model),
+        "tasks": tasks,
+        "eval_tasks": untrained or None,
+        **{key: getattr(resolved, key) for key in ("model_revision", "max_completion_length", "temperature", "top_p")},
+    }
+    kept = {key: value for key, value in {**changed, **base.keys}.items() if key not in found}
+    return Profile(result, {key: value for key, value in found.items() if value is not None} | kept)
 
 
 def verdict(figures: Mapping[str, Any]) -> str:
@@ -98,12 +103,16 @@ def _item(entry: Entry, figures: Mapping[str, Any]) -> dict[str, Any] | None:
     if not (learnable := [level for level, own in levels.items() if verdict(own) == "learnable"]):
         return None
     low, high = min(learnable), max(learnable)
-    item = {"name": entry.name, **entry.options}
-    if entry.label != entry.task.name:
-        item["label"] = entry.label
-    if "levels" in entry.options:  # a list of configs
-        item["levels"] = list(entry.options["levels"][low : high + 1])
-    elif entry.task.levels > 1:
-        item["levels"] = [low, high]
     signal = fmean(own["signal"] or 0 for level, own in levels.items() if low <= level <= high)
-    return {**item, "weight": max(round(signal, 2), 0.01)}
+    return {**_spec(entry, low, high), "weight": max(round(signal, 2), 0.01)}
+
+
+def _spec(entry: Entry, low: int, high: int) -> dict[str, Any]:
+    spec = {"name": entry.name, **entry.options}
+    if entry.label != entry.task.name:
+        spec["label"] = entry.label
+    if "levels" in entry.options:  # a list of configs
+        spec["levels"] = list(entry.options["levels"][low : high + 1])
+    elif entry.task.levels > 1:
+        spec["levels"] = [low, high]
+    return spec

@@ -81,9 +81,15 @@ class Store:
                 raise ConfigError(f"Another evaluation is writing to {self.folder}.") from None
             except OSError as error:
                 raise ConfigError(f"Can't write to {self.folder}: {error.strerror}.") from None
-            self._claim()
+            taken = [name for name in (SAMPLES, SUMMARY, REPLIES) if (self.folder / name).exists()]
+            if taken and not (self.folder / SETTINGS).exists():
+                raise ConfigError(f"{self.folder} already has a {taken[0]} from something else. Choose another output.")
             self.records = [record for record in read_records(self.folder) if record.error is None]
             journal = list(read_lines(self.folder / REPLIES))
+            if self.records or journal:
+                self._check_settings()
+            else:  # nothing was paid for, as after a mistyped model name
+                write_lines(self.folder / SETTINGS, [self.settings])
             self.replies = {tuple(line["key"]): Reply(*line["reply"]) for line in journal}
             write_lines(self.folder / SAMPLES, map(Record.line, self.records))
             write_lines(self.folder / REPLIES, journal)
@@ -115,12 +121,7 @@ class Store:
             if not file.closed:
                 file.write(json.dumps(line) + "\n")
 
-    def _claim(self) -> None:
-        if not (self.folder / SETTINGS).exists():
-            if taken := [name for name in (SAMPLES, SUMMARY, REPLIES) if (self.folder / name).exists()]:
-                raise ConfigError(f"{self.folder} already has a {taken[0]} from something else. Choose another output.")
-            write_lines(self.folder / SETTINGS, [self.settings])
-            return
+    def _check_settings(self) -> None:
         stored = read_settings(self.folder)
         changes = {key: (stored.get(key), new) for key, new in self.settings.items() if stored.get(key) != new}
         moved = changes.pop("base_url", None)

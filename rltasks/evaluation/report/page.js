@@ -11,9 +11,10 @@ const CURVES = {
   truncated: "Truncated completions",
 };
 const MEASURES = {
-  "share of groups": (cell, drawn) => cell.groups / drawn,
   accuracy: (cell) => cell.right / cell.total,
+  "share of groups": (cell, drawn) => cell.groups / drawn,
   signal: (cell) => cell.signal / cell.groups,
+  "mean level": (cell) => cell.levels / cell.groups,
 };
 
 const byId = (id) => document.getElementById(id);
@@ -166,10 +167,11 @@ function drawHeat() {
   for (const [task, level, cells] of rows) {
     const shown = select.selectedIndex < 2 || task === select.value;
     const name = select.selectedIndex === 1 ? label(task) : `${label(task)} · ${level}`;
-    if (shown && !grid.has(name)) grid.set(name, steps.map(() => ({ groups: 0, signal: 0, right: 0, total: 0 })));
+    if (shown && !grid.has(name)) grid.set(name, steps.map(() => ({ groups: 0, signal: 0, right: 0, total: 0, levels: 0 })));
     for (const [column, ...counts] of cells) {
       drawn[column] += counts[0];
       const cell = shown ? grid.get(name)[column] : {};
+      counts.push(level * counts[0]);
       Object.keys(cell).forEach((key, at) => (cell[key] += counts[at]));
     }
   }
@@ -178,12 +180,14 @@ function drawHeat() {
   // Columns are placed by their order, since several batches can share a step.
   const every = Math.ceil(steps.length / 10);
   const ticks = steps.map((_, column) => column).filter((column) => (column + 1) % every === 0);
+  const z = [...grid.values()].map((cells) => cells.map(value));
+  const format = measure.value === "mean level" ? ".1~f" : ".1~%";
   const trace = {
-    type: "heatmap", y: [...grid.keys()], z: [...grid.values()].map((cells) => cells.map(value)),
+    type: "heatmap", y: [...grid.keys()], z,
     text: [...grid.keys()].map(() => steps), hoverongaps: false, colorscale: "Viridis",
-    zmin: 0, zmax: measure.selectedIndex ? 1 : Math.max(...[...grid.values()].map((cells) => Math.max(...cells.map(value)))),
-    hovertemplate: "%{y}<br>up to step %{text}: %{z:.1%}<extra></extra>",
-    colorbar: { tickformat: ".1~%", thickness: 12, lenmode: "pixels", len: 160, y: 1, yanchor: "top" },
+    zmin: 0, zmax: ["accuracy", "signal"].includes(measure.value) ? 1 : Math.max(...z.map((row) => Math.max(...row))) || 1,
+    hovertemplate: `%{y}<br>up to step %{text}: %{z:${format}}<extra></extra>`,
+    colorbar: { tickformat: format, thickness: 12, lenmode: "pixels", len: 160, y: 1, yanchor: "top" },
   };
   plot("heat", [trace], {
     height: Math.min(Math.max(240, 80 + 16 * grid.size), 1800),

@@ -73,8 +73,9 @@ def _spread(items: Sequence[T], most: int) -> Sequence[T]:
 
 
 def _bins(steps: Sequence[Line], most: int) -> list[Sequence[Line]]:
-    width = math.ceil(len(steps) / most) or 1
-    return [steps[start : start + width] for start in range(0, len(steps), width)]
+    """Neighbouring lines, in bins that differ in size by at most one."""
+    count = math.ceil(len(steps) / (math.ceil(len(steps) / most) or 1))
+    return [steps[at * len(steps) // count : (at + 1) * len(steps) // count] for at in range(count)]
 
 
 def _evals(evals: Sequence[Line]) -> dict[str, Any]:
