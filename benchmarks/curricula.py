@@ -9,6 +9,7 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from math import comb
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +20,13 @@ LADDERS = Path(__file__).parent / "ladders"
 
 def overrides(mix, steps, evaluations):
     tasks = yaml.safe_load((LADDERS / f"{mix}.yaml").read_text())["tasks"]
-    return {"tasks": tasks, "max_steps": steps, "eval_steps": steps // evaluations, "save_strategy": "no"}
+    # The held-out set is the two lowest levels of each task. Above them, the model solves almost nothing.
+    within_reach = [
+        {**task, "label": f"held_out_{at}", "levels": task["levels"][:2] if len(task["levels"]) > 2 else [0, 1]}
+        for at, task in enumerate(tasks)
+    ]
+    schedule = {"max_steps": steps, "eval_steps": steps // evaluations, "save_strategy": "no"}
+    return {"tasks": tasks, "eval_tasks": within_reach, **schedule}
 
 
 def lines(path):
@@ -43,8 +50,16 @@ def first_reaching(target, spent, accuracy):
     return at and float(np.interp(target, accuracy[at - 1 : at + 1], spent[at - 1 : at + 1]))
 
 
+def screening_gain(runs, first):
+    """Groups with signal per rollout if only those that are mixed after `first` rollouts are finished, over without."""
+    groups = [group[2:] for run in runs for line in lines(run / "steps.jsonl") for group in line["groups"]]
+    passing = [1 - (comb(right, first) + comb(size - right, first)) / comb(size, first) for right, size in groups]
+    spent = sum(first + chance * (size - first) for chance, (_, size) in zip(passing, groups, strict=True))
+    return sum(passing) / spent / (sum(0 < right < size for right, size in groups) / sum(size for _, size in groups))
+
+
 def summarise(root, curricula):
-    target = None
+    target, screening = None, []
     for name in curricula:
         runs = sorted(path.parent for path in root.glob(f"{name}-*/report.html"))
         if not runs:
@@ -53,16 +68,21 @@ def summarise(root, curricula):
         rollouts = np.mean([[line["rollouts"] for line in run] for run in evaluations], axis=0)
         curves = 100 * np.array([[line["accuracy"] for line in run] for run in evaluations])
         signal = np.mean([line["signal"] for run in runs for line in lines(run / "steps.jsonl")])
+        screening.append(f"{name} {screening_gain(runs, 2):.2f}x and {screening_gain(runs, 4):.2f}x")
         if target is None:
             target = curves.mean(0)[-1]
-            print(
-                f"| curriculum | seeds | signal | {' | '.join(f'{n:,.0f}' for n in rollouts)} | reaches {target:.1f}% at |"
-            )
+            print("| curriculum | seeds | signal", *(f"{n:,.0f}" for n in rollouts), f"{target:.1f}% at |", sep=" | ")
         cells = [f"{column.mean():.1f} ({column.min():.1f}-{column.max():.1f})" for column in curves.T]
         reached = first_reaching(target, rollouts, curves.mean(0))
         print(
-            f"| {name} | {len(runs)} | {signal:.0%} | {' | '.join(cells)} | {f'{reached:,.0f}' if reached else 'never'} |"
+            f"| {name}",
+            len(runs),
+            f"{signal:.0%}",
+            *cells,
+            "never |" if reached is None else f"{reached:,.0f} |",
+            sep=" | ",
         )
+    print(f"Screening on 2 and on 4 rollouts would give, in signal per rollout: {'; '.join(screening)}")
 
 
 def main():
@@ -70,7 +90,7 @@ def main():
     parser.add_argument("mix", choices=sorted(path.stem for path in LADDERS.glob("*.yaml")))
     parser.add_argument("--curricula", nargs="+", default=["uniform", "threshold", "adaptive"])
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
-    parser.add_argument("--steps", type=int, default=48)
+    parser.add_argument("--steps", type=int, default=40)
     parser.add_argument("--jobs", type=int, default=2, help="runs at a time, on one core each")
     parser.add_argument("--output", type=Path, default=Path("runs/curricula"))
     args = parser.parse_args()

@@ -27,7 +27,7 @@ PATIENCE = {"stalled": 5, "broken": 3, "other_split": 8, "too_long": 200, "repea
 class Sample(NamedTuple):
     problem: Problem
     prompt: Prompt
-    index: int | None = None  # the row's position in its split, for a finite task
+    position: int | None = None  # of the row in its split, for a finite task
 
     def row(self) -> dict[str, Any]:
         problem = self.problem
@@ -205,7 +205,7 @@ class Drawer:
         return arm in self.dry
 
     def _accept(self, arm: Arm, outcome: Sample | Skipped) -> Sample | None:
-        if isinstance(outcome, Sample) and self.distinct and outcome.index is None:
+        if isinstance(outcome, Sample) and self.distinct and outcome.position is None:
             if (key := (arm.task, outcome.problem.question)) in self._seen:
                 outcome = Skipped("repeated", "")
             self._seen.add(key)

@@ -8,11 +8,12 @@ from typing import Any
 
 from rltasks import workers
 from rltasks.curriculum.base import level_range
-from rltasks.errors import ConfigError, check_number
+from rltasks.errors import ConfigError, check_near_misses, check_number
 from rltasks.sources import load_task
 from rltasks.task import FiniteTask, Problem, Split, Task, Turn
 
 MAX_TASKS = 2000
+_ENTRY_KEYS = ("name", "label", "weight", "levels")
 
 
 @dataclass
@@ -23,6 +24,7 @@ class Entry:
     levels: tuple[int, ...]
     options: dict[str, Any] = field(default_factory=dict)  # as given, to tell whether a resumed run has the same tasks
     name: Any = None  # as given; a user's own task has an import path here, and its class name in `task.name`
+    evaluated: bool = True
 
     @property
     def finite(self) -> bool:
@@ -65,11 +67,12 @@ class Ladder(Task):
 
 def load_entries(tasks: Any, eval_tasks: Any, climbing: bool) -> list[Entry]:
     """With `climbing`, a task given with neither levels nor a config gets its whole ladder."""
-    specs = [*_as_list(tasks, "tasks"), *({**spec, "weight": 0} for spec in _as_list(eval_tasks, "eval_tasks"))]
-    if not 0 < len(specs) <= MAX_TASKS:
-        raise ConfigError(f"`tasks` must list from 1 to {MAX_TASKS:,} tasks, not {len(specs):,}.")
+    specs, held_out = _as_list(tasks, "tasks"), _as_list(eval_tasks, "eval_tasks")
+    if not 0 < len(specs) + len(held_out) <= MAX_TASKS:
+        raise ConfigError(f"`tasks` must list from 1 to {MAX_TASKS:,} tasks, not {len(specs) + len(held_out):,}.")
     entries: dict[str, Entry] = {}
-    for spec in specs:
+
+    def add(spec: Mapping[str, Any], climbing: bool) -> Entry:
         entry = _load_entry(spec, climbing)
         if "label" in spec and entry.label in entries:
             raise ConfigError(f"Two tasks have the label {entry.label!r}.")
@@ -77,7 +80,14 @@ def load_entries(tasks: Any, eval_tasks: Any, climbing: bool) -> list[Entry]:
         while entry.label in entries:
             copies += 1
             entry.label = f"{base}#{copies}"
-        entries[entry.label] = entry
+        return entries.setdefault(entry.label, entry)
+
+    for spec in specs:
+        entry = add(spec, climbing)
+        entry.evaluated = not (held_out and entry.weight)
+    for spec in held_out:  # a bare label stands for that training task
+        named = entries.get(spec["name"]) if len(spec) == 1 and isinstance(spec["name"], str) else None
+        (named or add({**spec, "weight": 0}, False)).evaluated = True
     return list(entries.values())
 
 
@@ -91,6 +101,7 @@ def _as_list(tasks: Any, key: str) -> list[dict[str, Any]]:
 
 
 def _load_entry(spec: Mapping[str, Any], climbing: bool) -> Entry:
+    check_near_misses(f"option of {spec['name']}", spec, _ENTRY_KEYS)
     options = {key: value for key, value in spec.items() if value is not None or key == "name"}
     name, label = options.pop("name"), options.pop("label", None)
     weight, levels = options.pop("weight", 1), options.pop("levels", None)

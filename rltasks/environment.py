@@ -8,7 +8,6 @@ import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from difflib import get_close_matches
 from functools import cached_property
 from itertools import chain
 from typing import TYPE_CHECKING, Any
@@ -21,7 +20,7 @@ from rltasks.curriculum import Track, build_curriculum, climbs, parse_curriculum
 from rltasks.drawing import Arm, Drawer, Sample, allocate, arms_of
 from rltasks.entries import Entry, load_entries
 from rltasks.episodes import Episodes, Observation
-from rltasks.errors import ConfigError, check_names, check_number, unknown
+from rltasks.errors import ConfigError, check_names, check_near_misses, check_number
 from rltasks.grading import Grader
 from rltasks.imports import import_object
 from rltasks.rewards import RewardFunc, build_rewards, parse_rewards
@@ -44,9 +43,7 @@ HELD_OUT_ROWS = 2000  # of a finite task: the usual benchmarks fit whole
 def make(name: Any, config: Mapping[str, Any] | None = None, **options: Any) -> "Environment":
     """An environment of one task. `options` are those of `mix`, and those of the task, such as `levels`."""
     settings = {key: options.pop(key) for key in SETTING_NAMES if key in options}
-    for key in options:
-        if close := get_close_matches(key, SETTING_NAMES, n=1, cutoff=0.8):
-            raise unknown("option", key, close)
+    check_near_misses("option", options, SETTING_NAMES)
     return mix([{"name": name, "config": config, **options}], **settings)
 
 
@@ -136,7 +133,7 @@ class Environment:
     def held_out(self, size: int | None = None, tokenizer: Any = None, seed: int = 0) -> list[Sample]:
         """The evaluation set: distinct test problems, evenly over tasks and levels, and the same for every run seed."""
         drawer = self.drawer("test", tokenizer, seed)
-        weights = {arm: 1 / len(arms) for arms in map(arms_of, self.entries) for arm in arms}
+        weights = {arm: 1 / len(arms) for arms in map(arms_of, self.evaluated_entries()) for arm in arms}
         if size is not None:
             check_number("size", size, least=1, most=MAX_ROWS, whole=True)
             samples = _fill(drawer, weights, size)
@@ -181,8 +178,11 @@ class Environment:
             )
         return entries
 
+    def evaluated_entries(self) -> list[Entry]:
+        return [entry for entry in self.entries if entry.evaluated]
+
     def _weights(self, split: Split) -> dict[Arm, float]:
-        entries = self.training_entries() if split == "train" else self.entries
+        entries = self.training_entries() if split == "train" else self.evaluated_entries()
         return {arm: (entry.weight or 1) / len(arms_of(entry)) for entry in entries for arm in arms_of(entry)}
 
     def _few_shot(self, problem: Problem) -> list[Problem]:
@@ -209,12 +209,11 @@ class Environment:
         finite = {entry.label: entry.task for entry in self.entries if isinstance(entry.task, FiniteTask)}
         for entry in self.entries:
             others = [task for label, task in finite.items() if label != entry.label]
-            if entry.label in finite and entry.weight and others:
-                if removed := finite[entry.label].exclude(chain.from_iterable(t.questions("test") for t in others)):
-                    self.counts["repeats_evaluation"] += removed
-                    logger.warning(
-                        f"{entry.label}: removed {removed:,} training rows that repeat evaluation questions."
-                    )
+            if entry.label not in finite or not entry.weight or not others:
+                continue
+            if removed := finite[entry.label].exclude(chain.from_iterable(task.questions("test") for task in others)):
+                self.counts["repeats_evaluation"] += removed
+                logger.warning(f"{entry.label}: removed {removed:,} training rows that repeat evaluation questions.")
 
     def _report(self, drawer: Drawer, samples: Sequence[Sample]) -> None:
         self.counts.update(drawer.skipped)

@@ -33,7 +33,8 @@ class MissingExtra(Error, ImportError):
 def unknown(kind: str, name: object, known: Iterable[str]) -> ConfigError:
     """The error for a name that is not one of `known`, with the nearest ones."""
     names = sorted(known)
-    if close := difflib.get_close_matches(str(name).lower(), names, n=3):
+    lowered = {known.lower(): known for known in names}
+    if close := [lowered[match] for match in difflib.get_close_matches(str(name).lower(), lowered, n=3)]:
         hint = f" Did you mean {' or '.join(map(repr, close))}?"
     else:
         hint = f" Choose from: {', '.join(names)}." if 0 < len(names) <= 25 else ""
@@ -43,6 +44,13 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> ConfigError:
 def check_names(kind: str, names: Iterable[object], known: Collection[str]) -> None:
     for name in names:
         if not isinstance(name, str) or name not in known:
+            raise unknown(kind, name, known)
+
+
+def check_near_misses(kind: str, names: Iterable[object], known: Collection[str], cutoff: float = 0.8) -> None:
+    """Refuse names that look like one of `known` mistyped. Others are left for whoever takes the rest to check."""
+    for name in names:
+        if name not in known and difflib.get_close_matches(str(name).lower(), known, cutoff=cutoff):
             raise unknown(kind, name, known)
 
 

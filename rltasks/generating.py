@@ -30,16 +30,16 @@ class Skipped(NamedTuple):
 
 def generate(requests: Sequence[Request]) -> list[Problem | Skipped]:
     jobs = [
-        workers.Job(entry.handle, _generate, (level, split, seed), entry.task.generate_timeout)
+        workers.Job(entry.handle, generate_one, (level, split, seed), entry.task.generate_timeout)
         for entry, level, split, seed in requests
     ]
     results = workers.run(jobs)
     if int(os.environ.get("WORLD_SIZE", 1)) > 1:
         results = [_agree(*three) for three in zip(requests, jobs, results, strict=True)]
-    return [_outcome(*pair) for pair in zip(requests, results, strict=True)]
+    return [outcome_of(*pair) for pair in zip(requests, results, strict=True)]
 
 
-def _generate(task: Task, level: int, split: Split | None, seed: int) -> tuple[str | Skipped, float]:
+def generate_one(task: Task, level: int, split: Split | None, seed: int) -> tuple[str | Skipped, float]:
     """The problem as JSON, and the seconds that the slowest attempt took."""
     rng = random.Random(seed)
     if split and (own := task.for_split(split)):
@@ -69,7 +69,7 @@ def _generate(task: Task, level: int, split: Split | None, seed: int) -> tuple[s
     return Skipped("other_split", f"it has too few distinct problems, and none falls in the {split} split"), slowest
 
 
-def _outcome(request: Request, result: tuple[str | Skipped, float] | workers.Failure) -> Problem | Skipped:
+def outcome_of(request: Request, result: tuple[str | Skipped, float] | workers.Failure) -> Problem | Skipped:
     if isinstance(result, workers.Failure):
         if result.runaway:
             return Skipped("stalled", f"its generator stalls: {result.reason}")

@@ -3,14 +3,13 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from rltasks.environment import Environment
-from rltasks.errors import ConfigError, check_number, unknown
+from rltasks.errors import ConfigError, check_near_misses, check_number, unknown
 from rltasks.settings import SETTING_NAMES, Settings
 
 SHIPPED = Path(__file__).parent / "recipes"
@@ -85,6 +84,7 @@ class Recipe:
         """`target` is a recipe's path, a shipped recipe's name, or a task's name."""
         path = _locate(str(target))
         if path is None:
+            check_near_misses("recipe or task", [target], shipped_recipes(), cutoff=0.87)
             return cls(re.sub(r"\W+", "-", str(target)), {"tasks": [target], **(overrides or {})})
         if path.stat().st_size > MAX_RECIPE_BYTES:
             raise ConfigError(f"{path} is over {MAX_RECIPE_BYTES >> 20} MiB, too large for a recipe.")
@@ -100,17 +100,14 @@ class Recipe:
 
     @property
     def eval_size(self) -> int | None:
-        if (size := self.keys.get("eval_size")) is not None:
-            check_number("eval_size", size, least=1, whole=True)
-        return size
+        return self.keys.get("eval_size")
 
     def environment(self) -> Environment:
-        for key in self.options:  # a mistyped key of ours would otherwise pass for one of TRL's until training
-            if close := get_close_matches(str(key).lower(), OWN_KEYS, n=1, cutoff=0.87):
-                if key not in _SHARED_KEYS:
-                    raise unknown("recipe key", key, close)
+        check_near_misses("recipe key", self.keys, OWN_KEYS, cutoff=0.87)  # stricter, since TRL has similar keys
         if not self.keys.get("tasks"):
             raise ConfigError(f"The recipe {self.name} needs `tasks:`, such as [chain_sum]. See `rltasks list`.")
+        if self.eval_size is not None:
+            check_number("eval_size", self.eval_size, least=1, whole=True)
         settings = {key: self.keys[key] for key in SETTING_NAMES if self.keys.get(key) is not None}
         return Environment(self.keys["tasks"], Settings(**settings))
 

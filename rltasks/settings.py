@@ -18,6 +18,7 @@ class Settings:
     seed: int = 0
     curriculum: str | Mapping[str, Any] | None = None
     dynamic_sampling: bool | int = False
+    screening: int = 0
     eval_tasks: Sequence[Any] | None = None
     answer_format: str = "tags"
     extractor: Extractor | str | None = None
@@ -36,6 +37,8 @@ class Settings:
         check_number("max_turns", self.max_turns, least=1, most=MAX_TURNS, whole=True)
         if not isinstance(self.dynamic_sampling, bool):
             check_number("dynamic_sampling", self.dynamic_sampling, most=MAX_RETRIES, whole=True)
+        if self.screening != 0:
+            check_number("screening", self.screening, least=2, whole=True)
         if self.max_prompt_tokens is not None:
             check_number("max_prompt_tokens", self.max_prompt_tokens, least=1, whole=True)
         for name in ("system_prompt", "instruction", "prefill"):

@@ -21,7 +21,7 @@ STATE_FORMAT = 1
 def group_of(sample: Sample, scores: Sequence[float]) -> Group:
     problem = sample.problem
     answer = None if problem.answer is None else stable_hash(problem.answer) >> 32
-    return Group(problem.task, problem.level, scores, stable_hash(problem.question) >> 32, answer, sample.index)
+    return Group(problem.task, problem.level, scores, stable_hash(problem.question) >> 32, answer, sample.position)
 
 
 class Stream:
@@ -30,7 +30,6 @@ class Stream:
         self.curriculum = curriculum
         self.identity = identity  # what a resumed run must share with the saved one
         self.draws = 0
-        self.rollouts = 0
         self.observed = -1  # the last batch whose results are in
         self.batches: dict[int, list[Sample]] = {}  # by number: drawn, and perhaps needed again after a resume
 
@@ -41,7 +40,7 @@ class Stream:
             weights = self._weights(step)
             arms = allocate(weights, count - len(samples), random.Random(stable_hash(self.drawer.seed, self.draws)))
             for sample in filter(None, self.drawer.draw(arms)):
-                if sample.index is None or not self.curriculum.passes_over(sample.problem.task, sample.index):
+                if sample.position is None or not self.curriculum.passes_over(sample.problem.task, sample.position):
                     samples.append(sample)
         total = sum(weights.values())
         likely = {arm: share for arm, weight in weights.items() if (share := count * weight / total) > 0.02}
@@ -60,7 +59,6 @@ class Stream:
 
     def observe(self, groups: Sequence[Group]) -> None:
         self.curriculum.update(groups)
-        self.rollouts += sum(len(group.scores) for group in groups)
 
     def finish_batch(self, number: int) -> None:
         self.observed = number
@@ -84,13 +82,12 @@ class Stream:
             "identity": self.identity,
             "curriculum": self.curriculum.state,
             "draws": self.draws,
-            "rollouts": self.rollouts,
             "observed": self.observed,
             "cursors": [[*arm, cursor] for arm, cursor in self.drawer.cursors.items()],
             "dry": sorted(self.drawer.dry, key=str),
             "skipped": self.drawer.skipped,
             "batches": {
-                number: [[sample.problem.dumps(), sample.prompt, sample.index] for sample in samples]
+                number: [[sample.problem.dumps(), sample.prompt, sample.position] for sample in samples]
                 for number, samples in self.batches.items()
             },
         }
@@ -114,7 +111,7 @@ class Stream:
         ]:
             raise ConfigError("\n".join([f"Can't resume from {folder}: its tasks or curriculum differ.", *changes]))
         self.curriculum.state = state["curriculum"]
-        self.draws, self.rollouts, self.observed = state["draws"], state["rollouts"], state["observed"]
+        self.draws, self.observed = state["draws"], state["observed"]
         self.drawer.cursors = Counter({Arm(task, level): cursor for task, level, cursor in state["cursors"]})
         self.drawer.dry = {Arm(*arm) for arm in state["dry"]}
         self.drawer.skipped = Counter(state["skipped"])

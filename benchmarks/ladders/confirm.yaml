@@ -16,10 +16,10 @@ tasks:
       - {min_terms: 2, max_terms: 2, min_digits: 3, max_digits: 3, min_decimal_places: 2, max_decimal_places: 2}
       - {min_terms: 3, max_terms: 3, min_digits: 2, max_digits: 3, min_decimal_places: 2, max_decimal_places: 2}
       - {min_terms: 4, max_terms: 4, min_digits: 3, max_digits: 3, min_decimal_places: 2, max_decimal_places: 3}
-  - name: gcd
+  - name: simple_equations
     levels:
-      - {min_value: 2, max_value: 60}
-      - {min_value: 60, max_value: 300}
-      - {min_value: 300, max_value: 2000}
-      - {min_value: 2000, max_value: 20000}
-      - {min_value: 20000, max_value: 200000}
+      - {min_terms: 2, max_terms: 2, min_value: 1, max_value: 9}
+      - {min_terms: 2, max_terms: 2, min_value: 5, max_value: 30}
+      - {min_terms: 3, max_terms: 3, min_value: 5, max_value: 50}
+      - {min_terms: 4, max_terms: 4, min_value: 10, max_value: 100}
+      - {min_terms: 5, max_terms: 5, min_value: 50, max_value: 1000}

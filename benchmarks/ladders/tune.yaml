@@ -26,10 +26,10 @@ tasks:
       - {min_digits: 3, max_digits: 3}
       - {min_digits: 4, max_digits: 4}
       - {min_digits: 5, max_digits: 5}
-  - name: lcm
+  - name: gcd
     levels:
-      - {min_value: 2, max_value: 20}
-      - {min_value: 20, max_value: 60}
-      - {min_value: 60, max_value: 200}
-      - {min_value: 200, max_value: 1000}
-      - {min_value: 1000, max_value: 5000}
+      - {min_value: 2, max_value: 60}
+      - {min_value: 60, max_value: 300}
+      - {min_value: 300, max_value: 2000}
+      - {min_value: 2000, max_value: 20000}
+      - {min_value: 20000, max_value: 200000}

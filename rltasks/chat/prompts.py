@@ -12,7 +12,7 @@ INSTRUCTIONS = {
     "boxed": "Give your final answer inside \\boxed{}.",
     "plain": "End your reply with the final answer alone.",
 }
-_EXAMPLE_REPLIES = {"tags": "<answer>{}</answer>", "boxed": "\\boxed{{{}}}", "plain": "{}"}
+EXAMPLE_REPLIES = {"tags": "<answer>{}</answer>", "boxed": "\\boxed{{{}}}", "plain": "{}"}
 
 Prompt = str | list[Message]
 
@@ -34,7 +34,7 @@ class Prompter:
         messages = [{"role": "system", "content": "\n\n".join(systems)}] if systems else []
         for example in self.examples(problem):
             if example.question != problem.question:
-                reply = example.data.get("reply") or _EXAMPLE_REPLIES[self.answer_format].format(example.answer)
+                reply = example.data.get("reply") or EXAMPLE_REPLIES[self.answer_format].format(example.answer)
                 messages += [self._ask(example.question), {"role": "assistant", "content": reply}]
         return [*messages, *earlier, self._ask(last["content"])]
 

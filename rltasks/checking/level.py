@@ -9,12 +9,12 @@ from statistics import median_low
 from typing import Any
 
 from rltasks import workers
-from rltasks.chat.prompts import _EXAMPLE_REPLIES
+from rltasks.chat.prompts import EXAMPLE_REPLIES
 from rltasks.checking.report import Lengths, LevelReport, fault_of
 from rltasks.drawing import Arm
 from rltasks.entries import Entry
 from rltasks.environment import Environment
-from rltasks.generating import Request, Skipped, _generate, _outcome, generate
+from rltasks.generating import Request, Skipped, generate, generate_one, outcome_of
 from rltasks.scoring.compare import same_answer
 from rltasks.scoring.reading import visible_text
 from rltasks.task import Problem, Split, split_of, stable_hash
@@ -90,9 +90,11 @@ class LevelCheck:
     def _make(self, indices: Sequence[int]) -> list[tuple[Problem | Skipped, float]]:
         """Problems of either split, each with the seconds that it took in its worker."""
         requests, timeout = [self._request(index) for index in indices], self.entry.task.generate_timeout
-        results = workers.run([workers.Job(self.entry.handle, _generate, request[1:], timeout) for request in requests])
+        results = workers.run(
+            [workers.Job(self.entry.handle, generate_one, request[1:], timeout) for request in requests]
+        )
         return [
-            (_outcome(request, result), timeout if isinstance(result, workers.Failure) else result[1])
+            (outcome_of(request, result), timeout if isinstance(result, workers.Failure) else result[1])
             for request, result in zip(requests, results, strict=True)
         ]
 
@@ -145,7 +147,7 @@ class LevelCheck:
 
     def _reply(self, problem: Problem) -> str:
         """The shortest completion that gives the reference as asked, after whatever the prompt has begun."""
-        reply, opening = _EXAMPLE_REPLIES[self.env.settings.answer_format].format(problem.answer), problem.opening
+        reply, opening = EXAMPLE_REPLIES[self.env.settings.answer_format].format(problem.answer), problem.opening
         if not visible_text("reply", opening)[0].endswith("reply"):
             return f"</think>{reply}"
         begun = next((tag for tag in ("<answer>", "\\boxed{") if opening.rstrip().endswith(tag)), "")

@@ -10,10 +10,13 @@ from collections.abc import Sequence
 from rltasks.curriculum.base import Arm, Curriculum, Group, Track
 
 EXPLORATION = 0.05  # of the draws, by the user's weights alone
-MEMORY = 0.92  # what is left of a level's evidence after each of its own groups
+TASK_FOCUS = 1.5  # a task's share grows as this power of its best level's worth,
+LEVEL_FOCUS = 3  # and a level's share of its task as this power of its own
+MEMORY = 0.85  # what is left of a level's evidence after each of its own groups
 HALF_LIFE = 40  # of unrefreshed evidence, in groups per level in the mix
-PRIOR_GROUPS = 1.5  # the weight of the guess that comes from the level below
-FIRST_GUESS = 0.5  # the signal expected of a task's lowest level
+TAUGHT_HALF_LIFE = 6  # of the evidence that a level is hard, in its task's groups of full signal
+PRIOR_GROUPS = 1  # the weight of the guess that comes from the level below
+FIRST_GUESS = 0.6  # the signal expected of a task's lowest level, and the most that is expected of any
 LEAST_SHARE = 0.15  # of its signal that a repetitive or guessable level keeps
 QUESTIONS_KEPT = 512
 ANSWERS_KEPT = 16
@@ -28,9 +31,16 @@ class Adaptive(Curriculum):
         self.half_life = HALF_LIFE * sum(len(track.levels) for track in tracks)
         self.state = {
             "groups": 0,
+            "taught": {track.task: 0.0 for track in tracks},  # the signal that each task has had
             "levels": {
                 track.task: {
-                    str(level): {**dict.fromkeys(_SUMS, 0.0), "seen_at": 0, "questions": [], "answers": []}
+                    str(level): {
+                        **dict.fromkeys(_SUMS, 0.0),
+                        "seen_at": 0,
+                        "taught_at": 0,
+                        "questions": [],
+                        "answers": [],
+                    }
                     for level in track.levels
                 }
                 for track in tracks
@@ -43,9 +53,9 @@ class Adaptive(Curriculum):
         focused, even = {}, {}
         for track in self.tracks:
             worths = self._worths(track)
-            squares = sum(worth**2 for worth in worths) or 1
+            total = sum(worth**LEVEL_FOCUS for worth in worths) or 1
             for level, worth in zip(track.levels, worths, strict=True):
-                focused[Arm(track.task, level)] = track.weight * max(worths) * worth**2 / squares
+                focused[Arm(track.task, level)] = track.weight * max(worths) ** TASK_FOCUS * worth**LEVEL_FOCUS / total
                 even[Arm(track.task, level)] = track.weight / len(worths)
         focused_total, even_total = sum(focused.values()) or 1, sum(even.values())
         return {
@@ -55,7 +65,7 @@ class Adaptive(Curriculum):
     def _worths(self, track: Track) -> list[float]:
         worths, guess = [], FIRST_GUESS
         for record in self.state["levels"][track.task].values():
-            fade = self._fade(record)
+            fade = self._fade(track.task, record)
             groups = record["groups"] * fade + PRIOR_GROUPS
             signal = (record["strength"] * fade + guess * PRIOR_GROUPS) / groups
             accuracy = (record["accuracy"] * fade + guess / 2 * PRIOR_GROUPS) / groups
@@ -63,11 +73,15 @@ class Adaptive(Curriculum):
             chance = record["collisions"] / (record["groups"] + PRIOR_GROUPS)
             earned = (accuracy - chance) / max(accuracy * (1 - chance), 1e-9)  # the share of right answers not by luck
             worths.append(signal * max(LEAST_SHARE, fresh * earned))
-            guess = min(FIRST_GUESS, 2 * accuracy)
+            guess = min(FIRST_GUESS, 0.8 * accuracy)
         return worths
 
-    def _fade(self, record: dict) -> float:
-        return 0.5 ** ((self.state["groups"] - record["seen_at"]) / self.half_life)
+    def _fade(self, task: str, record: dict) -> float:
+        """What is left of a level's evidence. That a level is hard also goes stale as its task is taught."""
+        age = (self.state["groups"] - record["seen_at"]) / self.half_life
+        if record["accuracy"] < record["groups"] / 2:
+            age += (self.state["taught"][task] - record["taught_at"]) / TAUGHT_HALF_LIFE
+        return 0.5**age
 
     def update(self, groups: Sequence[Group]) -> None:
         for group in groups:
@@ -76,10 +90,11 @@ class Adaptive(Curriculum):
             questions, answers = record["questions"], record["answers"]
             collisions = answers.count(group.answer) / len(answers) if answers and group.answer is not None else 0
             latest = (1, group.strength, group.accuracy, group.question in questions, collisions)
-            kept = MEMORY * self._fade(record)
+            kept = MEMORY * self._fade(group.task, record)
             for name, value in zip(_SUMS, latest, strict=True):
                 record[name] = record[name] * kept + value
-            record["seen_at"] = self.state["groups"]
+            self.state["taught"][group.task] += group.strength
+            record["seen_at"], record["taught_at"] = self.state["groups"], self.state["taught"][group.task]
             record["questions"] = [*questions, group.question][-QUESTIONS_KEPT:]
             record["answers"] = [*answers, group.answer][-ANSWERS_KEPT:]
             if group.row is not None:

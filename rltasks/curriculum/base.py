@@ -1,7 +1,7 @@
 """What every curriculum has in common. The base class is the uniform curriculum."""
 
 from collections.abc import Sequence
-from statistics import fmean, pstdev
+from statistics import fmean
 from typing import Any, NamedTuple
 
 from rltasks.errors import ConfigError
@@ -50,7 +50,8 @@ class Group(NamedTuple):
     @property
     def strength(self) -> float:
         """From 0 for a group without signal to 1 for one that is half right."""
-        return 2 * pstdev(self.scores)
+        mean = self.accuracy
+        return 2 * fmean((score - mean) ** 2 for score in self.scores) ** 0.5
 
 
 class Curriculum:

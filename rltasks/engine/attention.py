@@ -9,10 +9,10 @@ from transformers import AttentionInterface
 
 # In these, attention is the only layer that mixes tokens, positions are relative, and a window is passed as an
 # argument. The tests run each one against its plain forward pass.
-SHARING_MODELS = frozenset(
-    "cohere cohere2 gemma gemma3_text glm4 gpt_neox granite llama ministral mistral mixtral olmo olmo2 olmo3 phi phi3 "
-    "qwen2 qwen3 qwen3_moe smollm3 starcoder2".split()
-)
+SHARING_MODELS = {
+    *("cohere", "cohere2", "gemma", "gemma3_text", "glm4", "gpt_neox", "granite", "llama", "ministral", "mistral"),
+    *("mixtral", "olmo", "olmo2", "olmo3", "phi", "phi3", "qwen2", "qwen3", "qwen3_moe", "smollm3", "starcoder2"),
+}
 
 SHORT_KEYS = 512  # up to here, two plain products on a CPU beat the fused kernel, and their scores take little memory
 

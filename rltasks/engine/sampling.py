@@ -13,7 +13,7 @@ from rltasks.engine.attention import why_not_shared
 from rltasks.engine.cpu import prepacked_linears, replaced_forwards
 from rltasks.engine.decoding import Decoder
 
-_DEFAULTS = {
+_DEFAULTS: dict[str, Any] = {
     "do_sample": False,
     "temperature": 1.0,
     "top_k": 50,

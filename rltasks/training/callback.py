@@ -74,8 +74,8 @@ class CurriculumCallback(SavedStream):
     """
 
     def __init__(self, env: Environment, args: Any, tokenizer: Any = None) -> None:
-        if env.settings.retries or env.settings.max_turns > 1:
-            raise ConfigError("`dynamic_sampling` and `max_turns` need rltasks.GRPOTrainer(env=...).")
+        if env.settings.retries or env.settings.screening or env.settings.max_turns > 1:
+            raise ConfigError("`dynamic_sampling`, `screening` and `max_turns` need rltasks.GRPOTrainer(env=...).")
         env.check_tokenizer(tokenizer)
         super().__init__(env.stream(tokenizer))
         args.shuffle_dataset, args.dataloader_num_workers, args.dataloader_prefetch_factor = False, 0, None

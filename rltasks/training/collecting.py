@@ -7,6 +7,7 @@ from typing import NamedTuple
 from rltasks.curriculum import Group
 from rltasks.drawing import Sample
 from rltasks.rollouts import Played
+from rltasks.settings import Settings
 from rltasks.stream import Stream, group_of
 
 
@@ -32,24 +33,28 @@ def collect(
     number: int,
     step: int,
     count: int,
-    retries: int,
-    roll: Callable[[Sequence[Sample]], list[Rollouts]],
+    size: int,
+    settings: Settings,
+    roll: Callable[[Sequence[Sample], int], list[Rollouts]],
 ) -> tuple[list[Rollouts], list[Rollouts]]:
-    """The `count` groups of batch `number`, and every group that was played to find them."""
+    """The `count` groups of `size` rollouts that make batch `number`, and every group that was played to find them."""
     if number <= stream.observed and len(stream.batches.get(number, ())) == count:
-        chosen = roll(stream.batches[number])  # resumed midway through a batch, whose results are already in
+        chosen = roll(stream.batches[number], size)  # resumed midway through a batch, whose results are already in
         return chosen, chosen
+    first = min(settings.screening or size, size)
     played: list[Rollouts] = []
-    wanted = count
-    for attempt in range(retries + 1):
-        fresh = roll(stream.draw(wanted, step))
-        stream.observe([rollouts.group for rollouts in fresh])
-        played += fresh
+    wanted = most = count * size // first  # a try holds no more rows than a batch
+    for attempt in range(settings.retries + 1):
+        played += roll(stream.draw(wanted, step), first)
         found = sum(rollouts.has_signal for rollouts in played)
         if found >= count or (attempt and not found):  # with none in two tries, more would only burn time
             break
-        wanted = min(count, math.ceil((count - found) * len(played) / max(found, 1)))
-    chosen = sorted(played, key=lambda rollouts: not rollouts.has_signal)[:count] if retries else played
+        wanted = min(most, math.ceil((count - found) * len(played) / max(found, 1)))
+    chosen = sorted(played, key=lambda rollouts: not rollouts.has_signal)[:count] if len(played) > count else played
     stream.batches[number] = [rollouts.sample for rollouts in chosen]
+    if first < size:
+        for rollouts, rest in zip(chosen, roll(stream.batches[number], size - first), strict=True):
+            rollouts.episodes.extend(rest.episodes)
+    stream.observe([rollouts.group for rollouts in played])
     stream.finish_batch(number)
     return chosen, played

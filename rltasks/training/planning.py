@@ -40,7 +40,7 @@ class Pass(NamedTuple):
 
 class _Row(NamedTuple):
     batch: Batch
-    index: int
+    place: int
     prompt: tuple[int, ...]
     length: int
     trained: bool
@@ -125,11 +125,11 @@ def _balance(rows: Sequence[_Row], cost: Callable[..., float], budget: int, coun
 def _collate(rows: Sequence[_Row], loss_type: str, size: int, shared: bool) -> Pass:
     inputs = {key: value for key, value in rows[0].batch.items() if not value.dim()}
     for key in ("prompt_ids", "prompt_mask"):  # at their width, on which a model with absolute positions depends
-        inputs[key] = pad([row.batch[key][row.index] for row in rows], padding_side="left")
+        inputs[key] = pad([row.batch[key][row.place] for row in rows], padding_side="left")
     width = max(1, *(row.length if shared else row.batch["completion_ids"].shape[1] for row in rows))
     for key in _COMPLETION_PADDING.keys() & rows[0].batch.keys():
-        inputs[key] = pad([row.batch[key][row.index, :width] for row in rows], _COMPLETION_PADDING[key])
-    inputs["advantages"] = torch.stack([row.batch["advantages"][row.index] for row in rows])
+        inputs[key] = pad([row.batch[key][row.place, :width] for row in rows], _COMPLETION_PADDING[key])
+    inputs["advantages"] = torch.stack([row.batch["advantages"][row.place] for row in rows])
     if loss_type in TOKEN_MEAN_LOSSES:  # each row's normaliser differs, and the loss is linear in its advantage
         inputs["advantages"] = inputs["advantages"] / torch.tensor([_tokens(row.batch) for row in rows])
         return Pass(inputs, _tokens(inputs))

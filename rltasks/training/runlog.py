@@ -3,7 +3,7 @@
 import json
 import logging
 import time
-from collections import Counter, deque
+from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -27,7 +27,7 @@ class RunLog:
         self.folder = Path(folder)
         self.rollouts = 0
         self._started = self._last = time.monotonic()
-        self._spent: Counter[str] = Counter()
+        self._spent: dict[str, float] = defaultdict(float)
         self._recent: deque[dict[str, Any]] = deque()
         self._warned: set[str] = set()
         self._pending: dict[str, Any] | None = None  # a batch's line waits for the time of its update
@@ -52,11 +52,11 @@ class RunLog:
     @contextmanager
     def timing(self, phase: str) -> Iterator[None]:
         """Time spent in a nested phase counts only there."""
-        start, before = time.monotonic(), self._spent.total()
+        start, before = time.monotonic(), sum(self._spent.values())
         try:
             yield
         finally:
-            self._spent[phase] += time.monotonic() - start - (self._spent.total() - before)
+            self._spent[phase] += time.monotonic() - start - (sum(self._spent.values()) - before)
 
     def add_batch(self, step: int, played: Sequence[Rollouts]) -> None:
         episodes = [(rollouts.sample.problem, one) for rollouts in played for one in rollouts.episodes]
@@ -84,7 +84,7 @@ class RunLog:
     def end_batch(self) -> None:
         if self._pending:
             now = time.monotonic()
-            spent = {**self._spent, "update": now - self._last - self._spent.total()}
+            spent = {**self._spent, "update": now - self._last - sum(self._spent.values())}
             times = {phase: round(seconds, 4) for phase, seconds in spent.items()}
             self._append("steps.jsonl", {**self._pending, "seconds": round(now - self._started, 2), "time": times})
             self._pending, self._last = None, now
@@ -118,7 +118,7 @@ class RunLog:
                 "The model solves them all: raise the levels, add harder tasks or use `curriculum: adaptive`."
                 if accuracy > 0.5
                 else "The model solves none: read samples.jsonl to see if it follows answer_format, then lower the "
-                "levels, add few_shot examples or use `curriculum: adaptive`. `rltasks profile` finds tasks that suit it."
+                "levels, add few_shot examples or use `curriculum: adaptive`. `rltasks profile` finds suitable tasks."
             )
             self._warn(f"No recent group has signal, so correctness teaches nothing. {advice}")
 

@@ -32,6 +32,8 @@ class GRPOTrainer(LeanTrainer):
     held-out evaluation, which runs at step 0, wherever `eval_strategy` says, and at the end.
     """
 
+    control: Any
+
     def __init__(
         self,
         model: Any,
@@ -85,8 +87,8 @@ class GRPOTrainer(LeanTrainer):
                 resume_from_checkpoint = last_checkpoint(self.args.output_dir)
             elif not resume_from_checkpoint and self._lead(lambda _: self._runlog.exists()):
                 raise ConfigError(
-                    f"{self.args.output_dir} already holds a run. Resume it with resume_from_checkpoint=True, or choose "
-                    "another output_dir."
+                    f"{self.args.output_dir} already holds a run. Resume it with resume_from_checkpoint=True, or "
+                    "choose another output_dir."
                 )
             self._saved.checkpoint = str(resume_from_checkpoint) if resume_from_checkpoint else None
         return super().train(resume_from_checkpoint, *args, **kwargs)
@@ -120,14 +122,14 @@ class GRPOTrainer(LeanTrainer):
         number, step = self._step // (self.args.steps_per_generation * self.num_iterations), self.state.global_step
         stream, roll = self._saved.stream, partial(self._roll, generate)
         with self._runlog.timing("draw"):
-            chosen, played = collect(stream, number, step, count, self.env.settings.retries, roll)
+            chosen, played = collect(stream, number, step, count, self.num_generations, self.env.settings, roll)
         self._runlog.add_batch(step + 1, played)
         metrics = stream.metrics([rollouts.group for rollouts in played])
         for name, value in {**metrics, "rollouts": self._runlog.rollouts}.items():
             self._log_metric(name, value)
         return chosen
 
-    def _roll(self, generate: Work, samples: Sequence[Sample]) -> list[Rollouts]:
+    def _roll(self, generate: Work, samples: Sequence[Sample], size: int) -> list[Rollouts]:
         assert self.env
 
         def timed(prompts: list[list[int]]) -> tuple[list[list[int]], Any]:
@@ -135,7 +137,7 @@ class GRPOTrainer(LeanTrainer):
                 rows = generate(prompts)
             return [tokens for tokens, _ in rows], None if rows[0][1] is None else [extras for _, extras in rows]
 
-        size, prompts = self.num_generations, self._template.encode([str(sample.prompt) for sample in samples])
+        prompts = self._template.encode([str(sample.prompt) for sample in samples])
         with self._runlog.timing("score"):
             episodes = play(
                 self.env.grader,

@@ -1,0 +1,26 @@
+# Trains on reasoning-gym's algebra tasks, and is evaluated on them and on one that it never trains on.
+model_name_or_path: Qwen/Qwen2.5-3B-Instruct
+
+tasks:
+  - {name: simple_equations, levels: [0, 3]}
+  - {name: polynomial_multiplication, levels: [0, 1]}
+  - {name: complex_arithmetic, levels: [0, 3]}
+  - {name: simple_integration, levels: [0, 2]}
+  - {name: intermediate_integration, levels: [0, 2]}
+  - {name: polynomial_equations, weight: 0}  # held out
+curriculum: adaptive
+
+max_steps: 500
+num_generations: 8
+per_device_train_batch_size: 4
+gradient_accumulation_steps: 32
+max_prompt_tokens: 1024
+max_completion_length: 1024
+learning_rate: 1e-6
+lr_scheduler_type: constant_with_warmup
+warmup_steps: 10
+
+eval_steps: 50
+logging_steps: 1
+save_steps: 50
+save_total_limit: 2

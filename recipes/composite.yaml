@@ -1,0 +1,40 @@
+# A broad mix of reasoning-gym and reasoning-core. It needs the `core` extra.
+model_name_or_path: Qwen/Qwen2.5-1.5B-Instruct
+
+tasks:
+  - {name: chain_sum, levels: [0, 4]}
+  - {name: basic_arithmetic, levels: [0, 3]}
+  - {name: fraction_simplification, levels: [0, 2]}
+  - {name: prime_factorization, levels: [0, 2]}
+  - {name: simple_equations, levels: [0, 3]}
+  - {name: countdown, levels: [0, 2]}
+  - {name: leg_counting, levels: [0, 2]}
+  - {name: spell_backward, levels: [0, 3]}
+  - {name: word_sorting, levels: [0, 1]}
+  - {name: base_conversion, levels: [0, 2]}
+  - {name: number_sequence, levels: [0, 2]}
+  - {name: knights_knaves, levels: [0, 2]}
+  - {name: family_relationships, levels: [0, 2]}
+  - {name: mini_sudoku, levels: [0, 2]}
+  - {name: "core:arithmetics", levels: [0, 3]}
+  - {name: "core:equation_system", levels: [0, 2]}
+  - {name: "core:graph_pathfinding", levels: [0, 2]}
+  - {name: "core:regex_following", levels: [0, 2]}
+  - {name: "core:reference_tracking", levels: [0, 2]}
+  - {name: "core:grid_navigation", levels: [0, 2]}
+curriculum: adaptive
+
+max_steps: 1000
+num_generations: 8
+per_device_train_batch_size: 8
+gradient_accumulation_steps: 16
+max_prompt_tokens: 1024
+max_completion_length: 1024
+learning_rate: 1e-6
+lr_scheduler_type: constant_with_warmup
+warmup_steps: 10
+
+eval_steps: 50
+logging_steps: 1
+save_steps: 50
+save_total_limit: 2

@@ -1,0 +1,26 @@
+# Trains on reasoning-gym's logic tasks, and is evaluated on them and on one that it never trains on.
+model_name_or_path: Qwen/Qwen2.5-3B-Instruct
+
+tasks:
+  - {name: knights_knaves, levels: [0, 2]}
+  - {name: circuit_logic, levels: [0, 1]}
+  - {name: self_reference, levels: [0, 2]}
+  - {name: syllogism, levels: [0, 2]}
+  - {name: aiw, levels: [0, 2]}
+  - {name: zebra_puzzles, weight: 0}  # held out
+curriculum: adaptive
+
+max_steps: 500
+num_generations: 8
+per_device_train_batch_size: 4
+gradient_accumulation_steps: 32
+max_prompt_tokens: 1024
+max_completion_length: 1024
+learning_rate: 1e-6
+lr_scheduler_type: constant_with_warmup
+warmup_steps: 10
+
+eval_steps: 50
+logging_steps: 1
+save_steps: 50
+save_total_limit: 2

@@ -1,0 +1,32 @@
+# Competition math, evaluated on MATH-500 and AIME. Training rows that repeat their problems are removed.
+model_name_or_path: Qwen/Qwen2.5-7B-Instruct
+
+tasks:
+  - {name: "hf:EleutherAI/hendrycks_math"}
+  - {name: "hf:open-r1/DAPO-Math-17k-Processed", subset: en}
+eval_tasks:
+  - {name: "hf:HuggingFaceH4/MATH-500"}
+  - {name: "hf:HuggingFaceH4/aime_2024"}
+  - {name: "hf:MathArena/aime_2025"}
+answer_format: boxed
+curriculum: adaptive
+
+max_steps: 500
+num_generations: 8
+per_device_train_batch_size: 2
+gradient_accumulation_steps: 16
+max_prompt_tokens: 1024
+max_completion_length: 3072
+learning_rate: 1e-6
+lr_scheduler_type: constant_with_warmup
+warmup_steps: 10
+
+eval_steps: 50
+logging_steps: 1
+save_steps: 50
+save_total_limit: 2
+
+# A 7B model needs sharding: launch with accelerate_configs/fsdp2.yaml.
+use_vllm: true
+vllm_mode: colocate
+vllm_max_model_length: 4096

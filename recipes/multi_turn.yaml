@@ -1,0 +1,25 @@
+# Up to three tries at each problem. A first-try success earns 1, a last-try one 0.5.
+model_name_or_path: Qwen/Qwen2.5-1.5B-Instruct
+
+tasks:
+  - {name: chain_sum, levels: [0, 4]}
+  - {name: countdown, levels: [0, 2]}
+  - {name: knights_knaves, levels: [0, 2]}
+  - {name: spell_backward, levels: [0, 3]}
+curriculum: adaptive
+max_turns: 3
+
+max_steps: 500
+num_generations: 8
+per_device_train_batch_size: 4
+gradient_accumulation_steps: 32
+max_prompt_tokens: 1024
+max_completion_length: 384
+learning_rate: 1e-6
+lr_scheduler_type: constant_with_warmup
+warmup_steps: 10
+
+eval_steps: 50
+logging_steps: 1
+save_steps: 50
+save_total_limit: 2

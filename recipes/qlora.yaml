@@ -1,0 +1,32 @@
+# LoRA on a 4-bit model, for one GPU. It needs the `qlora` extra.
+model_name_or_path: Qwen/Qwen2.5-7B-Instruct
+
+tasks:
+  - {name: chain_sum, levels: [0, 4]}
+  - {name: countdown, levels: [0, 2]}
+  - {name: knights_knaves, levels: [0, 2]}
+  - {name: spell_backward, levels: [0, 3]}
+curriculum: adaptive
+
+max_steps: 500
+num_generations: 8
+per_device_train_batch_size: 4
+gradient_accumulation_steps: 16
+max_prompt_tokens: 1024
+max_completion_length: 512
+learning_rate: 1e-5
+lr_scheduler_type: constant_with_warmup
+warmup_steps: 10
+
+eval_steps: 50
+logging_steps: 1
+save_steps: 50
+save_total_limit: 2
+
+dtype: bfloat16
+load_in_4bit: true
+use_peft: true
+lora_r: 16
+lora_alpha: 32
+lora_dropout: 0.0
+lora_target_modules: all-linear

@@ -1,0 +1,35 @@
+"""The manual's `python` examples run, each page's in one process, and its links lead somewhere."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def examples(page):
+    return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
+def test_examples_run(page, tmp_path, tiny_model_path):
+    program = "\n".join(examples(page))
+    if "GRPOTrainer(" in program:  # training examples run for one short step, on a tiny model
+        program = program.replace('"HuggingFaceTB/SmolLM2-135M-Instruct"', repr(tiny_model_path))
+        program = re.sub(r"max_steps=\d+", "max_steps=1, use_cpu=True, bf16=False", program)
+        program = re.sub(r"max_completion_length=\d+", "max_completion_length=2", program)
+    (tmp_path / "example.py").write_text(program)
+    done = subprocess.run([sys.executable, "example.py"], cwd=tmp_path, env=os.environ, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-3000:]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links(page):
+    text = re.sub(r"^```.*?^```|`[^`\n]*`", "", page.read_text(), flags=re.DOTALL | re.MULTILINE)
+    links = re.findall(r"\]\((?!http)([^)#]+)", text)
+    assert [link for link in links if not (page.parent / link).exists()] == []
