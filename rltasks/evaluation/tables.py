@@ -48,7 +48,7 @@ def print_profile(summary: Figures, verdict: Callable[[Figures], str]) -> None:
         for task, figures in summary["tasks"].items()
         for level, own in figures["levels"].items()
     ]
-    title = "Training problems; those with right and wrong attempts give signal"
+    title = "Signal: the share of problems with right and wrong attempts"
     _print(title, ["task", "level", "accuracy", "signal", "truncated", "verdict"], rows)
 
 
