@@ -7,7 +7,7 @@ tasks:
   - {name: fraction_simplification, levels: [0, 2]}
   - {name: prime_factorization, levels: [0, 2]}
   - {name: simple_equations, levels: [0, 3]}
-  - {name: countdown, levels: [0, 2]}
+  - {name: countdown, levels: [0, 1]}
   - {name: leg_counting, levels: [0, 2]}
   - {name: spell_backward, levels: [0, 3]}
   - {name: word_sorting, levels: [0, 1]}

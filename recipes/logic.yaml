@@ -4,7 +4,7 @@ model_name_or_path: Qwen/Qwen2.5-3B-Instruct
 tasks:
   - {name: knights_knaves, levels: [0, 2]}
   - {name: circuit_logic, levels: [0, 1]}
-  - {name: self_reference, levels: [0, 2]}
+  - {name: self_reference}
   - {name: syllogism, levels: [0, 2]}
   - {name: aiw, levels: [0, 2]}
   - {name: zebra_puzzles, weight: 0}  # held out

@@ -3,7 +3,7 @@ model_name_or_path: Qwen/Qwen2.5-1.5B-Instruct
 
 tasks:
   - {name: chain_sum, levels: [0, 4]}
-  - {name: countdown, levels: [0, 2]}
+  - {name: countdown, levels: [0, 1]}
   - {name: knights_knaves, levels: [0, 2]}
   - {name: spell_backward, levels: [0, 3]}
 curriculum: adaptive

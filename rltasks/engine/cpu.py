@@ -1,12 +1,14 @@
 """The two places where stock PyTorch leaves most of a CPU idle: small matrix products, and the output head."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
 import torch
 from torch import nn
+
+from rltasks.engine.patching import replaced
 
 HEAD_CHUNK = 2**24  # logits held at a time
 
@@ -21,33 +23,23 @@ def has_fast_bf16() -> bool:
     return torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
 
 
-@contextmanager
-def replaced_forwards(forwards: Mapping[nn.Module, Callable[..., Any]]) -> Iterator[None]:
-    for module, forward in forwards.items():
-        module.forward = forward
-    try:
-        yield
-    finally:
-        for module in forwards:
-            del module.forward
-
-
 def is_plain_linear(module: nn.Module) -> bool:
     return type(module) is nn.Linear and "forward" not in vars(module) and type(module.weight) is nn.Parameter
 
 
-def prepacked_linears(model: nn.Module, rows: int) -> dict[nn.Module, Callable[..., Any]]:
-    """Forwards on weights that are laid out for oneDNN once, not at every decoding step. For inference only."""
-    forwards: dict[nn.Module, Callable[..., Any]] = {}
-    if torch.backends.mkldnn.is_available() and torch.cpu._is_avx2_supported():
+@contextmanager
+def prepacked_linears(model: nn.Module, rows: int) -> Iterator[None]:
+    """Lay a CPU model's weights out for oneDNN once, not at every decoding step. For inference only."""
+    usable = torch.backends.mkldnn.is_available() and torch.cpu._is_avx2_supported()
+    with ExitStack() as stack:
         for module in model.modules():
-            if isinstance(module, nn.Linear) and is_plain_linear(module) and module.weight.device.type == "cpu":
+            if usable and isinstance(module, nn.Linear) and is_plain_linear(module) and module.weight.is_cpu:
                 dtype = compute_dtype(module.weight)
                 if dtype == torch.float32 or (dtype == torch.bfloat16 and has_fast_bf16()):
                     weight = torch.ops.mkldnn._reorder_linear_weight(module.weight.detach().to(dtype), rows)
                     bias = None if module.bias is None else module.bias.detach().to(dtype)
-                    forwards[module] = partial(_packed_linear, weight, bias)
-    return forwards
+                    stack.enter_context(replaced(module, forward=partial(_packed_linear, weight, bias)))
+        yield
 
 
 def _packed_linear(weight: torch.Tensor, bias: torch.Tensor | None, hidden: torch.Tensor) -> torch.Tensor:

@@ -10,7 +10,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import GenerationConfig
 
 from rltasks.engine.attention import why_not_shared
-from rltasks.engine.cpu import prepacked_linears, replaced_forwards
+from rltasks.engine.cpu import prepacked_linears
 from rltasks.engine.decoding import Decoder
 
 _DEFAULTS: dict[str, Any] = {
@@ -56,7 +56,7 @@ def sample(
     with torch.no_grad():
         if why_plain_generate(model, config):
             return [row for batch in batches for row in _generate(model, batch, config, stops)]
-        with _evaluating(model), sdpa_kernel(_BACK_ENDS), replaced_forwards(prepacked_linears(model, len(batches[0]))):
+        with _evaluating(model), sdpa_kernel(_BACK_ENDS), prepacked_linears(model, len(batches[0])):
             return [row for batch in batches for row in _decode(model, batch, settings, stops)]
 
 

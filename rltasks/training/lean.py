@@ -10,6 +10,7 @@ from accelerate.utils import gather_object, send_to_device
 from trl.extras.profiling import profiling_context
 
 from rltasks.engine.attention import why_not_shared
+from rltasks.engine.patching import replaced
 from rltasks.engine.sampling import sample, why_plain_generate
 from rltasks.training import planning
 from rltasks.training.logprobs import packed_logprobs
@@ -173,6 +174,15 @@ class LeanTrainer(trl.GRPOTrainer):
         return [*[None] * (len(batches) - len(passes)), *moved]
 
     def compute_loss(self, model: Any, inputs: dict[str, Any], *args: Any, **kwargs: Any) -> torch.Tensor:
-        if scale := inputs.get(_SCALE, 1):
+        if not (scale := inputs.get(_SCALE, 1)):
+            return torch.zeros((), device=self.accelerator.device, requires_grad=True)
+        gather = self.accelerator.gather
+
+        def gather_uneven(values: torch.Tensor) -> torch.Tensor:
+            """TRL gathers a value for each row, for extremes that ignore NaN. Our ranks hold different numbers."""
+            return gather(
+                self.accelerator.pad_across_processes(values, pad_index=torch.nan) if values.dim() else values
+            )
+
+        with replaced(self.accelerator, gather=gather if self._obstacle_to_regrouping() else gather_uneven):
             return super().compute_loss(model, inputs, *args, **kwargs) * scale
-        return torch.zeros((), device=self.accelerator.device, requires_grad=True)

@@ -4,8 +4,9 @@ from typing import Any
 
 import torch
 
-from rltasks.engine.cpu import LabelScores, is_plain_linear, replaced_forwards
+from rltasks.engine.cpu import LabelScores, is_plain_linear
 from rltasks.engine.packing import Packing
+from rltasks.engine.patching import replaced
 
 _HEAD_SCALES = ("final_logit_softcapping", "logit_scale", "logits_scaling")
 
@@ -39,7 +40,7 @@ def packed_logprobs(
     inputs, skip = packing.inputs(unwrapped.config), packing.prefix_tokens
     head = unwrapped.get_output_embeddings()
     if temperature and support is None and _suits_cpu_head(head, unwrapped.config):
-        with replaced_forwards({head: lambda hidden: LabelScores.apply(hidden[0], head.weight, labels, temperature)}):
+        with replaced(head, forward=lambda hidden: LabelScores.apply(hidden[0], head.weight, labels, temperature)):
             log_probs, entropy = model(**inputs, logits_to_keep=len(labels)).logits.unbind(-1)
     else:
         if support is not None:

@@ -1,7 +1,6 @@
 """`rltasks.GRPOTrainer`: the lean step, and with `env=`, the environment's problems, rewards and evaluation."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -10,6 +9,7 @@ from transformers import TrainerCallback
 
 from rltasks.chat.template import Template
 from rltasks.drawing import Sample
+from rltasks.engine.patching import replaced
 from rltasks.environment import Environment
 from rltasks.errors import ConfigError
 from rltasks.evaluation.runner import TokenBackend, run_samples
@@ -171,7 +171,7 @@ class GRPOTrainer(LeanTrainer):
                     [among or [token] for token, (_, among) in zip(played.tokens, row, strict=True)]
                     for played, row in zip(episodes, extras, strict=True)
                 ]
-        with _replaced(self, rollout_func=lambda *_: rollouts):
+        with replaced(self, rollout_func=lambda *_: rollouts):
             result = super()._generate(prompts)
         return (*result[:5], candidates, *result[6:])
 
@@ -182,9 +182,9 @@ class GRPOTrainer(LeanTrainer):
         training = self.model.training
         self.model.eval()
         greedy = (
-            _replaced(self.vllm_generation, temperature=0.0, return_sampling_mask=False)
+            replaced(self.vllm_generation, temperature=0.0, return_sampling_mask=False)
             if self.use_vllm
-            else _replaced(self.generation_config, do_sample=False, temperature=1.0, top_k=50, top_p=1.0, min_p=None)
+            else replaced(self.generation_config, do_sample=False, temperature=1.0, top_k=50, top_p=1.0, min_p=None)
         )
         with greedy, self._runlog.timing("evaluate"):
             summary = self._lead(self._evaluate_held_out)
@@ -231,13 +231,3 @@ class _RunEvents(TrainerCallback):
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self.trainer._runlog.end_batch()
         control.should_evaluate |= control.should_training_stop
-
-
-@contextmanager
-def _replaced(target: Any, **values: Any) -> Iterator[None]:
-    before = {name: getattr(target, name) for name in values}
-    vars(target).update(values)
-    try:
-        yield
-    finally:
-        vars(target).update(before)
