@@ -4,7 +4,9 @@ from toy_tokenizers import ids, smol, under
 
 from rltasks import ChatEnvironment
 from rltasks.chat.environment import ChatAction, ChatObservation
+from rltasks.chat.template import Template
 from rltasks.errors import ConfigError
+from rltasks.scoring.reading import Reader
 
 HELLO = {"role": "user", "content": "Hello"}
 
@@ -47,6 +49,19 @@ def test_template_arguments():
         env.step(HELLO)
         assert tokenizer.decode(env.generation_prompt()).endswith("assistant\n<think>\n\n</think>\n\n")
         env.step([500])
+
+
+@pytest.mark.parametrize(
+    ("name", "thought", "end"),
+    [
+        ("gptoss", "<|channel|>analysis<|message|>", "<|end|><|start|>assistant<|channel|>final<|message|>4<|return|>"),
+        ("gemma4", "<|channel>thought\n", "<channel|>4<turn|>"),
+    ],
+)
+def test_a_decoded_reply_keeps_its_reasoning_channel(name, thought, end):
+    template = Template(under(name))
+    replies = [template.decode(template.tokenize(f"{thought}<answer>3</answer>{rest}")) for rest in ("", end)]
+    assert [Reader().read(reply).answer for reply in replies] == [None, "4"]
 
 
 def test_tokens_in_any_container(env):

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from rltasks.errors import ConfigError
-from rltasks.scoring.reading import opening_of
+from rltasks.scoring.reading import CHANNEL_TOKENS, opening_of
 from rltasks.task import Message
 
 _PROBE = "rltasks probe"
@@ -99,8 +99,10 @@ class Template:
 
     @cached_property
     def _unspoken(self) -> frozenset[int]:
-        added = self.tokenizer.added_tokens_decoder.items()
-        return frozenset(at for at, token in added if token.special and not opening_of(token.content.replace("/", "")))
+        special = {at: token.content for at, token in self.tokenizer.added_tokens_decoder.items() if token.special}
+        return frozenset(
+            at for at, text in special.items() if text not in CHANNEL_TOKENS and not opening_of(text.replace("/", ""))
+        )
 
     @cached_property
     def _control_starts(self) -> re.Pattern[str]:

@@ -13,7 +13,15 @@ ANSWER_FORMATS = ("tags", "boxed", "plain")
 Completion = str | Sequence[dict[str, Any]]
 Extractor = Callable[[str], str | None]
 
-_THINK = re.compile(r"<(/?)(?:think|thinking|seed:think)>|\[(/?)THINK\]")
+CHANNEL_TOKENS = ("<|channel|>", "<|message|>", "<|channel>", "<channel|>")  # of gpt-oss, and of Gemma 4
+
+_OPENINGS = (
+    "<think>", "<seed:think>", "[THINK]", "<|channel|>analysis<|message|>", "<|channel>thought", "<answer>", "\\boxed{"
+)  # fmt: skip
+_THINK = re.compile(
+    r"<(?:think|thinking|seed:think|\|channel)>|\[THINK\]|<\|channel\|>(?:analysis|commentary)"
+    r"|(?P<end></(?:think|thinking|seed:think)>|\[/THINK\]|<channel\|>|<\|channel\|>final<\|message\|>)"
+)
 _BOX_OR_BRACE = re.compile(r"\\(?:boxed|fbox) ?\{|\\.|[{}]", re.DOTALL)
 _PROSE_NUMBER = re.compile(rf"(?<![\w.])(?>{NUMBER.pattern})(?:/\d+)?|(?<=\.\.)\d+", re.ASCII)
 _IN_FORMULA = ("}{", "\\sqrt{", "√", "^", "^{", "_{")  # a number after one of these is no answer by itself
@@ -61,9 +69,7 @@ def opening_of(prompt: Completion | None) -> str:
     if not isinstance(prompt, str):
         return _content(prompt[-1]) if prompt[-1].get("role") == "assistant" else ""
     end = prompt[-32:].rstrip()
-    return next(
-        (tag for tag in ("<think>", "<seed:think>", "[THINK]", "<answer>", "\\boxed{") if end.endswith(tag)), ""
-    )
+    return next((tag for tag in _OPENINGS if end.endswith(tag)), "")
 
 
 def visible_text(completion: Completion, opening: str = "") -> tuple[str, bool]:
@@ -74,12 +80,12 @@ def visible_text(completion: Completion, opening: str = "") -> tuple[str, bool]:
         if any(reply.get(key) is not None for key in ("reasoning_content", "reasoning", "thinking")):
             opening = ""  # the parser has already taken the block that the prompt opened
     text = opening + completion
-    if "think" not in text and "THINK" not in text:
+    if "think" not in text and "THINK" not in text and "channel" not in text:
         return text, True
     kept: list[str] = []
     start, thinking, blocks = 0, False, 0
     for tag in _THINK.finditer(text):
-        if tag[1] or tag[2]:
+        if tag["end"]:
             if not thinking:  # a block that the template opened
                 kept.clear()
             start, thinking, blocks = tag.end(), False, blocks + 1
