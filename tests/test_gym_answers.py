@@ -52,18 +52,26 @@ CASES = [
      ["-7", "-7-i", "-8+1+i"]),
     ("decimal_arithmetic", "0.66667", {"digits": 5, "stepwise": "0.66666"}, ["0.666666667", "0.66666"], ["0.667"]),
     ("power_function", "1.23e+4", {}, ["12300", "1.2345E4"], ["1.24e4", "1.2e4", "-1.23e4"]),
-    ("number_format", "1000.002", {}, ["1,000.002", "1.000002e+03"], ["1000.001", "1000"]),
-    ("prime_factorization", "2 × 2 × 3", {}, ["3*2*2", "2^2 x 3", "2 \\times 2 \\times 3"],
+    ("number_format", "1000.0020000001", {"shown": ["1,000.00200000009"]},
+     ["1,000.002", "1.000002e+03", "1000.00200000009"], ["1000.001", "1000", "1000.002001"]),
+    ("base_conversion", "1010", {"target_base": 2}, ["1010.0", "1,010"], ["1010.1", "10,10"]),
+    ("sentence_reordering", "He left.", {}, ["He left..", '"He left."', "He left"], ["left. He"]),
+    ("advanced_geometry", "(1.500, -2.000)", {"exact": [1.5, -2]}, ["\\left(1.5,\\ −2\\right)"], ["(-2, 1.5)"]),
+    ("polynomial_equations", "0.57", {"variable": "q", "roots": [0.57], "with_repeats": 1}, [], ["0.5699"]),
+    ("codeio", "1000", {}, ["1,000", "1000.0"], ['"1000"', "1,001"]),
+    ("prime_factorization", "2 × 2 × 3", {}, ["3*2*2", "2^2 x 3", "2² × 3", "2 \\times 2 \\times 3"],
      ["12", "4 × 3", "2 × 2 × 3 ×"]),
     ("time_intervals", "1 days, 03:05", {"scale": 9}, ["1 day, 3:05", "27:05:00"], ["1 days", "1 days, 03:06"]),
     ("advanced_geometry", "17.103°", {"exact": [17.1027], "short": "17.10°"}, ["17.103", "17.10°"], ["17.104", "17"]),
     ("polynomial_equations", "-0.3773, 0.4006", {"variable": "q", "roots": [-0.37731, 0.40058], "with_repeats": 3},
-     ["0.4006,-0.3773", "q = -0.3773, q = 0.4005", "-0.3773, 0.4006, 0.4006"],
+     ['"-0.3773, 0.4006"', "$-0.3773$, $0.4006$", "0.4006,-0.3773",
+      "q = -0.3773, q = 0.4005", "-0.3773, 0.4006, 0.4006"],
      ["0.4006", "-0.3773, 0.4007", "-0.3773, 0.4006, 1"]),
     ("polynomial_multiplication", "x**2 - 3*x + 2", {}, ["2 - 3x + x^2"],
      ["(x - 1)*(x - 2)", "x*(x - 3) + 2", "x**2 - x - 2*x + 2", "expand((x - 1)*(x - 2))", "x**2 - 3*x + 1*2"]),
-    ("simple_integration", "X**3/3 + C", {"integrand": "X**2", "variable": "X"}, ["(1/3)*X**3", "x^3/3 + 5"],
-     ["X**2", "Integral(X**2, X)", "C*X**3", "0.333333*X**3", "X**3/3 + X/10**20", "X**3/3 + y", "Abs(X)**3/3"]),
+    ("simple_integration", "X**3/3 + C", {"integrand": "X**2", "variable": "X"}, ["(1/3)*X**3", "x^3/3 + K"],
+     ["C**2*X**3/9", "X**2",
+      "Integral(X**2, X)", "C*X**3", "0.333333*X**3", "X**3/3 + X/10**20", "X**3/3 + y", "Abs(X)**3/3"]),
     ("intermediate_integration", "sin(x)**2/2 + C", {"integrand": "sin(x)*cos(x)", "variable": "x"},
      ["-cos(2*x)/4 + C", "-cos(x)**2/2"], ["cos(x)**2/2", "exp(exp(exp(exp(x))))", "1/0"]),
     ("intermediate_integration", "-2*(-x - 10)**(3/2)/3", {"integrand": "sqrt(-x - 10)", "variable": "x"},
@@ -78,13 +86,14 @@ CASES = [
     ("number_filtering", "[]", {}, ["[ ]"], ["[0]", "()"]),
     ("word_sorting", "Zoo, ant", {}, ["Zoo,ant"], ["zoo, ant", "ant, Zoo"]),
     ("string_insertion", "ABCDA", {}, ['"ABCDA"'], ["abcda", "A B C D A"]),
-    ("ab", "#A B#", {}, ["#AB#"], ["A# B#"]),
+    ("ab", "#A B#", {}, ["#AB#", "\\text{\\#A B\\#}"], ["A# B#"]),
     ("palindrome_generation", "abba", {}, ["baab", "ABBA"], ["aa", "abab"]),
     ("group_anagrams", '[["ate", "eat"], ["no"]]', {}, ["[['no'], ['eat', 'ate']]"],
      ['[["ate", "eat", "no"]]', '["no"]']),
     ("word_ladder", "COLD,CORD,CARD,WARD,WARM", {}, ["cold, cord, word, worm, warm"],
      ["COLD,WARM", "COLD,CXLD,CXRD,WXRD,WARD,WARM"]),
     ("rotate_matrix", "1 2\n3 4", {}, ["[[1, 2], [3, 4]]", "1  2 \r\n\n3 4.0"], ["1 2 3 4", "1 2\n3 4\n5 6"]),
+    ("rotate_matrix", "1 2\n3 4", {}, ["\\begin{bmatrix} 1 & 2 \\\\ 3 & 4 \\end{bmatrix}"], ["1 & 2 & 3 & 4"]),
     ("pool_matrix", "4.12 9", {"solution": [[4.125, 9]]}, ["4.13 9.00", "4.125 9"], ["4.1 9", "4.12 9.05"]),
     ("futoshiki", "1 < 2\n∧\n2   1", {}, ["1 2\n2 1"], ["2 1\n1 2"]),
     ("kakurasu", "1 1 0\n1 1 0\n0 0 1", {"row_sums": [3, 3, 3], "col_sums": [3, 3, 3]}, ["0 0 1\n0 0 1\n1 1 0"],
@@ -98,27 +107,33 @@ CASES = [
     ("cryptarithm", "A=1,B=2", {"words_letters": ["A", "A"], "result_letters": "B", "allow_leading_zero": False},
      ["b = 8, a = 4"], ["A=0,B=0", "A=3,A=1,B=2", "A=5,B=10", "A=1"]),
     ("graph_color", '{"0": 1, "1": 2}', {"puzzle": {"vertices": [0, 1], "edges": [[0, 1]], "color_options": [1, 2]}},
-     ["{0: 2, 1: 1}"],
+     ["{0: 2, 1: 1}", "{\n  0: 2,\n  1: 1\n}"],
      ['{"0": 1, "1": 1}', '{"0": true, "1": 2}', '{"0": 1, "1": 3}', '{"0": 2, "0": 1, "1": 2}', "[1, 2]"]),
     ("knights_knaves", "Al is a sage, and Bo is a fool.",
      {"roles": ["fool", "sage"], "people": {"al": "sage", "bo": "fool"}},
      ["Bo: fool, Al: sage"], ["Al is a sage", "Al is a sage/fool, and Bo is a fool", "Al is not a sage, Bo is a fool"]),
     ("propositional_logic", "Q", {"premises": ["P", "(P → Q)"], "variables": ["P", "Q", "R"]},
-     ["P ∧ Q", "R -> Q", "¬¬Q"],
-     ["P", "¬P ∨ Q", "P ∧ (P → Q)", "(P → Q) ∨ R", "R ∨ ¬R", "R", "Q ∨ Z", "Q ∧"]),
+     ["P ∧ Q", "R -> Q", "¬¬Q", "q"],
+     ["P ∨ R", "¬P → R", "(¬P ∨ Q) ∨ R", "¬P ∨ R ∨ Q", "R ∨ Q ∨ ¬P", "¬(¬P ∧ R)",
+      "P", "¬P ∨ Q", "P ∧ (P → Q)", "(P → Q) ∨ R", "R ∨ ¬R", "R", "Q ∨ Z", "Q ∧"]),
+    ("propositional_logic", "P ↔ Q", {"premises": ["P", "Q"], "variables": ["P", "Q"]}, ["P ∧ Q"],
+     ["P", "P ∨ Q", "P ∨ ¬P"]),
     ("shortest_path", "right down", {"rows": ["*O", "O#"]}, ["Down, Right"],
      ["right left right down", "infeasible", "up"]),
     ("sokoban", "R", {"gamestr": "+ + + + +\n+ * @ X +\n+ - - - +\n+ + + + +"}, ["d u r", "RL"],
      ["UR", "RR", "DU" * 40 + "R"]),
-    ("rush_hour", None, {"rows": ["......", "...B..", "AA.B..", "......", "...x..", "......"]},
-     ["B-1 A+4", "b-1, A+1, A+3"], ["A+4", "B+1 A+4", "B+2 A+4", "B-1 A+5", "B-1 A+3", "Z+1 B-1 A+4"]),
+    ("rush_hour", None, {"rows": ["......", "...B..", "AA.B..", "......", "...x..", "......"], "min_moves": 2},
+     ["B-1 A+4", "b−1, A+1, A+3", "B-1 A+6"],
+     ["A+4", "B+1 A+4", "B+2 A+4", "B-1 A+7", "B-1 A+3", "Z+1 B-1 A+4", "A+1 A-1 " * 30 + "B-1 A+4"]),
     ("tower_of_hanoi", HANOI(1, 1, 3), {"num_disks": 1, "num_pegs": 3, "start_peg": 1, "target_peg": 3},
      [HANOI(1, 1, 2) + HANOI(1, 2, 3)],
-     [HANOI(1, 1, 2), HANOI(1, 2, 3), HANOI(1, 1, 4), HANOI(1, 1, 1) + HANOI(1, 1, 3)]),
+     [HANOI(1, 1, 2), HANOI(1, 2, 3), HANOI(1, 1, 4), HANOI(1, 1, 1) + HANOI(1, 1, 3),
+      (HANOI(1, 1, 2) + HANOI(1, 2, 1)) * 30 + HANOI(1, 1, 3)]),
     ("jugs", '["fill B", "pour B->A"]', {"puzzle": {"jug_capacities": [3, 5, 7], "target": 2}},
-     ["['fill C', 'pour C -> B']"], ['["fill B"]', '["fill D"]', '["fill B", "pour B->A", "empty B"]', "[]"]),
+     ["['fill C', 'pour C -> B']"], ['["fill B"]', '["fill D"]', '["fill B", "pour B->A", "empty B"]', "[]",
+                                    json.dumps(["fill B"] * 60 + ["pour B->A"])]),
     ("knight_swap", gallop(1, 1, 1, 1), KNIGHTS, [gallop(-1, -1, -1, -1), gallop(-1, 1, 1, 1, 1, 1)],
-     ["No", gallop(1, 1, 1), gallop(2, 2), '["B,C3,B1"]', "[]"]),
+     ["No", gallop(1, 1, 1), gallop(2, 2), '["B,C3,B1"]', "[]", gallop(*[1, -1] * 20, 1, 1, 1, 1)]),
     ("quantum_lock", "A → B", {"buttons": BUTTONS, "target_value": 3}, ["B->A", "B A"], ["A → A → A", "Answer: A → B"]),
     ("boxnet", None, {"initial_state": BOXES}, [json.dumps([PUSH, BLUE | DELIVER])],
      [json.dumps(plan) for plan in ([PUSH, DELIVER], [DELIVER, PUSH, DELIVER, BLUE], [PUSH, PUSH, DELIVER, BLUE])]),
@@ -155,6 +170,25 @@ def test_small_cases(name, answer, data, right, wrong):
 def test_partial_credit_is_by_design_and_off_by_default(name, answer, data, near, credit):
     problem = problem_of(name, answer, data)
     assert (score(problem, near), score(problem, near, partial_credit=True)) == (0, pytest.approx(credit))
+
+
+def test_no_constant_conclusion_fits_half_the_problems():
+    problems = [problem for problem, _ in usable("propositional_logic", 150)]
+    for constant in ("P ∨ Q", "P → Q", "P ∨ Q ∨ R", "¬P ∨ Q ∨ R", "P ∨ ¬Q ∨ R ∨ S"):
+        assert sum(score(problem, constant) for problem in problems) < len(problems) / 2
+
+
+def test_only_the_winning_candidate_is_right_however_large():
+    for problem, facts in usable("number_format", 40, min_n=1e12, max_n=4e12, max_delta=0.003):
+        winners = [float(candidate == facts["solution"]) for candidate in facts["candidates"]]
+        assert scores(problem, facts["formatted_candidates"]) == winners
+
+
+@pytest.mark.parametrize("alphabet", [".#abcdefgh", "0123456789"])
+def test_a_board_in_any_alphabet_may_be_spaced_freely(alphabet):
+    for problem, _ in usable("arc_agi", 3, board_format_opts={"alphabet": list(alphabet), "col_delimiter": ","}):
+        spaced = problem.answer.replace(",", ", ").replace("\n", " \n")
+        assert scores(problem, [spaced, f"{spaced}, {alphabet[1]}"]) == [1, 0]
 
 
 def test_generated_rush_hour_is_solved_by_search_with_upstreams_board():

@@ -15,6 +15,7 @@ from rltasks.task import Problem
 CASES = Path(__file__).parents[2] / "shared" / "data" / "scorer_cases.jsonl"
 
 SPELLINGS = ("{}", " {} \n", "{}.", "**{}**", "${}$", "\\boxed{{{}}}", "```\n{}\n```")
+SPELLINGS += ("**$\\boxed{{{}}}$**.", "```JSON\r\n{}\r\n```", "\\text{{{}}}")
 HEDGES = ("not {}", "{} or 5", "maybe {}", "{}?", "It is not {}", "{0} or not {0}")
 JUNK = [
     *("", " ", ",", "I do not know", "nan", "inf", "None?", "[[]]x", "exit()", "9**9**9**9", "99999999!"),
@@ -30,7 +31,11 @@ def check(problem):
     if problem.answer is None:
         assert problem.source in ("boxnet", "rush_hour")
     else:
-        right = [spelling.format(problem.answer) for spelling in SPELLINGS if not problem.answer.endswith(".")]
+        right = [spelling.format(problem.answer) for spelling in SPELLINGS]
+        right += [
+            problem.answer.replace("\n", "\r\n"),
+            *([] if problem.source == "codeio" else [f'"{problem.answer}"']),
+        ]
         assert set(scores(problem, [problem.answer, *right])) == {1}
         wrong += [hedge.format(problem.answer) for hedge in HEDGES]
     paid = [answer[:80] for answer, value in zip(wrong, scores(problem, wrong, True), strict=True) if value]

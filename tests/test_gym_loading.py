@@ -3,6 +3,7 @@
 import datetime
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -56,6 +57,46 @@ def test_bad_configs_fail_at_load(name, config, message):
 )
 def test_yaml_values_take_upstreams_types(name, config, shown):
     assert shown(rltasks.make(name, config).samples(1)[0].problem)
+
+
+def numbers_in(text):
+    return [int(number) for number in re.findall(r"-?\d+", text)]
+
+
+def matrix_shape(problem):
+    rows = problem.question.strip().rpartition(":\n")[2].splitlines()
+    return len(rows), len(rows[0].split())
+
+
+@pytest.mark.filterwarnings("ignore:.*too few distinct")
+@pytest.mark.parametrize(
+    ("name", "config", "measure", "values"),
+    [
+        ("pool_matrix", {"min_rows": 4, "max_rows": 4, "max_cols": 3}, matrix_shape, {(4, 2), (4, 3)}),
+        ("pool_matrix", {"max_rows": 2, "min_cols": 5, "max_cols": 5}, matrix_shape, {(2, 5)}),
+        (
+            "number_sequence",
+            {"min_value": "0", "max_value": 40},
+            lambda problem: set(numbers_in(f"{problem.question} {problem.answer}")) <= set(range(41)),
+            {True},
+        ),
+        (
+            "time_intervals",
+            {"task_types": ["time"], "min_time": "12:00", "max_time": datetime.time(23)},
+            lambda problem: all("12:00" <= time <= "23:00" for time in re.findall(r"\d\d:\d\d", problem.question)),
+            {True},
+        ),
+        ("game_of_life", {"filled_cells_weights": 0.6}, lambda problem: problem.question.count("1") > 25, {True}),
+        (
+            "knight_swap",
+            {"min_pieces": 1, "max_pieces": 2, "max_nodes": 7, "impossible_ratio": 0},
+            lambda problem: problem.question.count("| w "),
+            {1, 2},
+        ),
+    ],
+)
+def test_keys_that_upstream_ignores_are_honoured(name, config, measure, values):
+    assert {measure(sample.problem) for sample in rltasks.make(name, config).samples(12)} == values
 
 
 def test_levels_are_narrow_bands():

@@ -96,6 +96,14 @@ def test_broken_items_are_dropped(name, config, broken):
     assert {(problem is None, bool(broken(facts))) for problem, facts in found} == {(True, True), (False, False)}
 
 
+def test_sums_past_upstreams_precision_are_dropped():
+    wide = {"min_digits": 20, "max_digits": 20, "min_decimal_places": 7, "max_decimal_places": 8}
+    found = usable("decimal_chain_sum", 60, **wide)
+    assert len(found) < 60
+    for problem, facts in found:
+        assert eval(re.sub(r"[\d.]+", r"F('\g<0>')", facts["expression"]), {"F": Fraction}) == Fraction(problem.answer)
+
+
 def test_codeio_asks_only_for_outputs():
     assert all("predict the output" in problem.question for problem, _ in usable("codeio", 20))
 

@@ -7,7 +7,11 @@ MAX_LAYERS = 8
 _PAIRS = (("**", "**"), ("__", "__"), ("$$", "$$"), ("$", "$"), ("\\(", "\\)"), ("\\[", "\\]"), ("`", "`"), ("*", "*"))
 _COMMAND = re.compile(r"\\(?:boxed|fbox|text|textbf|texttt|mathbf|mathrm) ?\{")
 _BRACE = re.compile(r"\\.|[{}]", re.DOTALL)
-_LANGUAGE = re.compile(r"(?:text|txt|plain|plaintext|python|py|json|latex|tex|math|markdown|md|yaml|csv)[ \t\r]*\n")
+_LANGUAGE = re.compile(  # any other first line may be part of the answer
+    r"(?:text|txt|plain|plaintext|output|console|bash|sh|shell|python3?|py|json5?|javascript|js|latex|tex|math|markdown"
+    r"|md|yaml|csv|xml|html|css|cpp|java)[ \t\r]*\n",
+    re.IGNORECASE,
+)
 
 
 def spellings(answer: str) -> list[str]:

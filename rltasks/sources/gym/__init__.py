@@ -14,8 +14,10 @@ from rltasks import workers
 from rltasks.errors import ConfigError, TaskError, check_names
 from rltasks.scoring.expressions import Unreadable
 from rltasks.sources.gym import algebra, arithmetic, codeio, grids, logic, moves, propositions, texts
-from rltasks.sources.gym.configs import Config, build, refuse_reserved, to_json
+from rltasks.sources.gym.configs import Config, build, refuse_reserved, to_json, typed
+from rltasks.sources.gym.ignored import fits, stand_ins
 from rltasks.sources.gym.levels import ladder_of
+from rltasks.sources.gym.parsing import untypeset
 from rltasks.sources.gym.rule import Broken, Item, require
 from rltasks.sources.gym.upstream import dataset_of, item_of
 from rltasks.task import Problem, Task
@@ -30,6 +32,7 @@ UPSTREAM_SIZE = 500  # upstream's default. Only acre's items depend on the size,
 ACRE_SIZE = 5  # and this is the least that has all three of its regimes.
 TRIALS = 64  # items that may fail before a user's config is taken for the cause
 CHECK_TIMEOUT = 60.0
+QUICK_LENGTH = 20_000  # characters; a longer answer goes to a worker, where the deadline holds
 
 
 class GymTask(Task):
@@ -40,7 +43,8 @@ class GymTask(Task):
         self.name, self.configs, self.levels = name, configs, len(configs)
 
     def prepare(self) -> None:
-        self._datasets = [dataset_of(self.name, json.dumps(config)) for config in self.configs]
+        for config in self.configs:
+            dataset_of(self.name, json.dumps(config))
         if RULES[self.name].slow:
             import_module("reasoning_gym")
 
@@ -49,7 +53,7 @@ class GymTask(Task):
 
     def generate(self, rng: random.Random, level: int) -> Problem | None:
         with suppress(Broken):
-            return self._draw(self._datasets[level], rng)
+            return self._draw(self.configs[level], rng)
         return None
 
     def entry(self, config: Mapping[str, Any], seed: int, index: int) -> tuple[Problem | None, dict[str, Any]]:
@@ -68,19 +72,23 @@ class GymTask(Task):
         return None, metadata
 
     def score(self, answer: str, problem: Problem) -> float:
-        try:
-            return float(RULES[self.name].score(answer.strip(), problem))
-        except Unreadable:
-            return 0.0
+        rule, answer, best = RULES[self.name], answer.strip(), 0.0
+        for text in {answer} if rule.verbatim else {answer, untypeset(answer)}:
+            with suppress(Unreadable):
+                best = max(best, float(rule.score(text, problem)))
+        return best
 
     def quick_score(self, answer: str, problem: Problem) -> float | None:
         if answer == problem.answer:
             return 1.0
-        return None if RULES[self.name].slow else self.score(answer, problem)
+        return None if RULES[self.name].slow or len(answer) > QUICK_LENGTH else self.score(answer, problem)
 
-    def _draw(self, dataset: Any, rng: random.Random) -> Problem:
+    def _draw(self, config: Config, rng: random.Random) -> Problem:
+        dataset = dataset_of(self.name, json.dumps(config | stand_ins(self.name, config, rng)))
         index = rng.randrange(ACRE_SIZE) if self.name == "acre" else 0
-        problem = self._problem(item_of(self.name, dataset, rng.getrandbits(32), index, ACRE_SIZE))
+        item = item_of(self.name, dataset, rng.getrandbits(32), index, ACRE_SIZE)
+        require(fits(self.name, config, item.metadata), "its items fall outside the bounds")
+        problem = self._problem(item)
         require(problem.answer != "", "the right answer is empty, so saying nothing would pay")
         if note := RULES[self.name].note:
             problem.question = f"{problem.question.rstrip()}\n\n{note}"
@@ -124,7 +132,7 @@ def load_scorer(name: str) -> GymTask:
 def _plan(task: GymTask, ladder: bool, config: Config) -> list[Config]:
     """The config of each level. Upstream validates little, so a user's config must also prove that it gives items."""
     levels, errors = [], []
-    for level in ladder_of(task.name, config) if ladder else [config]:
+    for level in ladder_of(task.name, config) if ladder else [to_json(typed(task.name, config))]:
         try:
             if config:
                 _try_out(task, level)
@@ -140,13 +148,13 @@ def _try_out(task: GymTask, config: Config) -> None:
     build(task.name, config)
     workers.heartbeat()
     try:
-        dataset = dataset_of(task.name, json.dumps(config))
+        dataset_of(task.name, json.dumps(config))
     except (AssertionError, LookupError, OSError, TypeError, ValueError) as error:
         raise ConfigError(f"Invalid config for {task.name}: {error!r} (given {config}).") from None
     rng = random.Random(0)
     for _ in range(TRIALS):
         try:
-            task._draw(dataset, rng)
+            task._draw(config, rng)
             return
         except Broken as error:
             fault = error

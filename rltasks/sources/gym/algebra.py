@@ -57,7 +57,7 @@ def _roots(answer: str, problem: Problem) -> float:
     if len(given) != len(roots):
         return 0.0
     pairs = list(zip(given, roots, strict=True))
-    right = all(rounds(a, root, 4) or a * 10**4 == math.trunc(root * 10**4) for a, root in pairs)
+    right = all(rounds(a, root, 4) or a * 10**4 == math.trunc(round(root * 10**4, 6)) for a, root in pairs)
     nearness = [math.exp(-10 * min(abs(a - Fraction(root)), Fraction(9))) for a, root in pairs]
     return graded(right, round(sum(nearness) / len(pairs), 3))
 
@@ -94,10 +94,10 @@ def _antiderivative(answer: str, problem: Problem) -> float:
     if len(answer) > MAX_INTEGRAL_LENGTH + 2 * len(reference(problem)):
         return 0.0
     context, variable = _precise(), problem.data["variable"]
-    constant = context.sqrt(3)
+    constants = dict.fromkeys(("C", "c", "K", "k", "C_1"), +context.euler)  # no formula of these is a round number
 
     def value(tree: Node, x: Any) -> Any:  # the question says `dx` even where its variable is X
-        return approximate_value(tree, {"C": constant, "c": constant, "x": x, variable: x}, context)
+        return approximate_value(tree, constants | {"x": x, variable: x}, context)
 
     given, integrand = parse_expression(answer), parse_expression(problem.data["integrand"])
     signs = (1,) if "log" in problem.data["integrand"] else (1, -1)

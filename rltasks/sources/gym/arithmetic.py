@@ -46,6 +46,10 @@ def _repair_basic(item: Item) -> None:
     item.answer = str(value)
 
 
+def _repair_sum(item: Item) -> None:
+    require(_exact(item.metadata["expression"]) == Fraction(item.answer), "the sum has more digits than upstream keeps")
+
+
 def _repair_decimal(item: Item) -> None:
     """Upstream rounds after every operation, and half to even. Its result stays right, as one reading."""
     value = _exact(item.question.splitlines()[-1].removesuffix(" = ?"))
@@ -78,14 +82,18 @@ def _power(answer: str, problem: Problem) -> float:
 
 
 def _repair_format(item: Item) -> None:
-    candidates = item.metadata["candidates"]
-    require(max(candidates) - min(candidates) > 1e-4, "the candidates are all equal")
+    """Candidates have three decimal places, and are printed with rounding noise. Either form names the winner."""
+    facts = item.metadata
+    shown = [(round(number(text), 3), text) for text in facts["formatted_candidates"]]
+    best = (max if facts["size"] == "largest" else min)(value for value, _ in shown)
+    require(any(value != best for value, _ in shown), "the candidates are all equal")
+    require(round(number(item.answer), 3) == best, "floating point lost digits")
+    item.data = {"shown": sorted({text for value, text in shown if value == best})}
 
 
 def _candidate(answer: str, problem: Problem) -> float:
-    """Candidates are a thousandth or more apart, and are printed with rounding noise."""
     wanted = number(reference(problem))
-    return abs(number(answer) - wanted) <= max(Fraction(1, 10**5), abs(wanted) / 10**15)
+    return number(answer) in (wanted, round(wanted, 3), *map(number, problem.data["shown"]))
 
 
 def _repair_fraction(item: Item) -> None:
@@ -120,12 +128,12 @@ def _digits(answer: str, problem: Problem) -> float:
     if (base := problem.data["target_base"]) == 10:
         return same_number(answer, problem)
     prefix = {2: "0b", 8: "0o", 16: "0x"}.get(base, "")
-    (digits,) = whole(rf"(?:{prefix})?([0-9a-z]+)(?:_{base}|_\{{{base}\}})?", answer)
-    return digits.lower().lstrip("0") == reference(problem).lstrip("0")
+    (digits,) = whole(rf"(?:{prefix})?([0-9a-z]+|\d{{1,3}}(?:,\d{{3}})+)(?:\.0+|_{base}|_\{{{base}\}})?", answer)
+    return digits.lower().replace(",", "").lstrip("0") == reference(problem).lstrip("0")
 
 
 def _hexadecimal(answer: str, problem: Problem) -> float:
-    sign, digits = whole(r"([-+]?)(?:0x)?([0-9a-f]+)", answer.replace("−", "-"))
+    sign, digits = whole(r"([-+]?)(?:0x)?([0-9a-f]+)", answer)
     return int(sign + digits, 16) == int(reference(problem), 16)
 
 
@@ -152,7 +160,7 @@ def _repair_complex(item: Item) -> None:
 
 
 def _complex(answer: str, problem: Problem) -> float:
-    text = re.sub(r" ?([-+]) ?", r"\1", " ".join(unbracket(answer).replace("−", "-").split()))
+    text = re.sub(r" ?([-+]) ?", r"\1", " ".join(unbracket(answer).split()))
     parts: dict[bool, Fraction] = {}
     for sign, size, unit in steps(r"(^[-+]?|[-+])(?=[\d.ij])([\d.,]*+(?:e[-+]?\d++)?)(?: ?\*? ?([ij]))?", text):
         if bool(unit) in parts:
@@ -236,7 +244,7 @@ def _interval(answer: str, problem: Problem) -> float:
 
 
 _PLAIN = (
-    "binary_alternation", "chain_sum", "circuit_logic", "count_bits", "count_primes", "decimal_chain_sum", "gcd",
+    "binary_alternation", "chain_sum", "circuit_logic", "count_bits", "count_primes", "gcd",
     "largest_island", "lcm", "leg_counting", "letter_counting", "maze", "number_sequence", "products",
     "rotten_oranges", "self_reference",
 )  # fmt: skip
@@ -250,6 +258,7 @@ RULES = dict.fromkeys(_PLAIN, Rule(same_number)) | {
     "coin_flip": Rule(_probability, keep=("rational",)),
     "complex_arithmetic": Rule(_complex, _repair_complex, keep=("result",)),
     "decimal_arithmetic": Rule(_decimal, _repair_decimal),
+    "decimal_chain_sum": Rule(same_number, _repair_sum),
     "dice": Rule(_lowest_terms),
     "fraction_simplification": Rule(_lowest_terms, _repair_fraction),
     "gsm_symbolic": Rule(_amount, _repair_story),

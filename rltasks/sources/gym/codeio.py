@@ -8,6 +8,7 @@ from collections.abc import Callable
 from random import Random
 from typing import Any
 
+from rltasks.scoring.compare import parse_number
 from rltasks.scoring.expressions import Unreadable
 from rltasks.sources.gym.parsing import json_value
 from rltasks.sources.gym.rule import Broken, Item, Rule, by_position, reference, require
@@ -95,8 +96,10 @@ def _output(answer: str, problem: Problem) -> float:
     wanted = json.loads(reference(problem))
     if answer == wanted:  # text, without JSON's quotes
         return 1.0
+    if type(wanted) in (int, float) and parse_number(answer) is not None:
+        answer = answer.replace(",", "")
     leaves = _leaves(json_value(answer.lower() if isinstance(wanted, bool) else answer), wanted)
     return by_position(leaves, [True] * len(leaves))
 
 
-RULES = {"codeio": Rule(_output, _repair)}
+RULES = {"codeio": Rule(_output, _repair, verbatim=True)}

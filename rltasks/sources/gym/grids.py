@@ -36,7 +36,7 @@ def _sudoku(answer: str, problem: Problem) -> float:
 
 
 def _repair_board(item: Item) -> None:
-    item.data = {"plain": all(symbol.isalnum() for symbol in item.dataset.config.board_format_opts.alphabet)}
+    item.data = {"plain": not re.search(r"""[][(){},'"\s]""", "".join(item.dataset.config.board_format_opts.alphabet))}
 
 
 def _board(answer: str, problem: Problem) -> float:
@@ -87,7 +87,7 @@ def _repair_queens(item: Item) -> None:
 
 def _queens(answer: str, problem: Problem) -> float:
     size = len(placed := problem.data["columns"])
-    rows = grid(answer.upper().replace("\\_", "_"), size)
+    rows = grid(answer.upper(), size)
     if len(rows) != size or any(len(row) != size or row.count("_") != size - 1 or "Q" not in row for row in rows):
         return 0.0
     columns = [row.index("Q") for row in rows]

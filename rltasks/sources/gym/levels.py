@@ -18,6 +18,8 @@ REPAIRS: dict[str, Callable[[Config], Config]] = {
     "letter_jumble": lambda level: {"min_word_len": min(level["min_word_len"], 5)},
     "modulo_grid": lambda level: {"max_target": max(level["max_target"], 1)},
     "number_format": lambda level: {"max_delta": max(level["max_delta"], 0.001)},
+    "number_sequence": lambda level: {"min_value": -1000, "max_value": 1000},  # upstream's real bounds, at every level
+    "propositional_logic": lambda level: {key: max(level[key], 2) for key in ("min_complexity", "max_complexity")},
     "puzzle24": lambda level: {"min_value": 1},
     "rubiks_cube": lambda level: {"cube_size": min(level["cube_size"], 6)},
     # A convex polygon's exterior angles add up to 360 degrees.

@@ -6,7 +6,7 @@ from functools import cache
 
 from rltasks.scoring.expressions import Unreadable
 from rltasks.sources.gym.arithmetic import same_number
-from rltasks.sources.gym.parsing import json_value, steps, unbracket, unquote, whole
+from rltasks.sources.gym.parsing import json_value, steps, unbracket, whole
 from rltasks.sources.gym.rule import Item, Rule, graded, require
 from rltasks.sources.gym.texts import same_word
 from rltasks.task import Problem
@@ -26,7 +26,7 @@ def _roles(answer: str, problem: Problem) -> float:
     people = problem.data["people"]
     roles = {role + ending: role for role in problem.data["roles"] for ending in ("", "s", "es")}
     given: dict[str, str | None] = {}
-    for word in re.findall(r"\w+|\S", unquote(answer).lower()):
+    for word in re.findall(r"\w+|\S", answer.lower()):
         if word in people and word not in given:
             given[word] = None
         elif word in roles and None in given.values():
@@ -94,7 +94,7 @@ def _repair_mahjong(item: Item) -> None:
 
 
 def _cryptarithm(answer: str, problem: Problem) -> float:
-    pairs = steps(r"([A-Z]) ?[=:] ?(\d)(?!\d)", unbracket(unquote(answer)))
+    pairs = steps(r"([A-Z]) *+[=:] *+(\d)(?!\d)", unbracket(answer))
     digits = {letter.upper(): digit for letter, digit in pairs}
     words = [*problem.data["words_letters"], problem.data["result_letters"]]
     if set(digits) != set("".join(words)) or len(set(digits.values())) != len(pairs):
@@ -111,7 +111,7 @@ def _repair_colouring(item: Item) -> None:
 
 def _colouring(answer: str, problem: Problem) -> float:
     puzzle = problem.data["puzzle"]
-    colours = json_value(re.sub(r"(?<=[{,]) ?(\d{1,9}) ?:", r'"\1":', answer))  # Python's bare keys
+    colours = json_value(re.sub(r"(?<=[{,])\s*+(\d{1,9}) ?:", r'"\1":', answer))  # Python's bare keys
     if not isinstance(colours, dict) or set(colours) != set(map(str, puzzle["vertices"])):
         return 0.0
     colours = {vertex: str(colour).removesuffix(".0") for vertex, colour in colours.items()}

@@ -4,11 +4,11 @@ Upstream skips illegal moves and stray text, so that one long enough answer solv
 """
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sized
 from typing import Any
 
 from rltasks.scoring.expressions import Unreadable
-from rltasks.sources.gym.parsing import items, json_value, list_of, steps, unbracket, unquote, whole
+from rltasks.sources.gym.parsing import items, json_value, list_of, steps, unbracket, whole
 from rltasks.sources.gym.rule import Item, Rule, graded, reference, require
 from rltasks.sources.gym.texts import same_word
 from rltasks.task import Problem
@@ -20,6 +20,11 @@ _STEPS = {"U": -1j, "D": 1j, "L": -1, "R": 1}  # a place in a grid is column + r
 
 def _places(rows: Iterable[Iterable[str]], symbols: str) -> set[complex]:
     return {complex(x, y) for y, row in enumerate(rows) for x, cell in enumerate(row) if cell in symbols}
+
+
+def _wanders(moves: Sized, needed: int) -> bool:
+    """Where the shortest solution isn't asked for, many times its moves are still a random search."""
+    return len(moves) > 4 * needed + 40
 
 
 def _repair_path(item: Item) -> None:
@@ -40,9 +45,8 @@ def _shortest_path(answer: str, problem: Problem) -> float:
 
 
 def _sokoban(answer: str, problem: Problem) -> float:
-    """A walk many times longer than the reference is a random search, not a solution."""
-    keys = [key.upper() for (key,) in steps("([UDLR])", unquote(answer))]
-    if len(keys) > 4 * len(reference(problem)) + 40:
+    keys = [key.upper() for (key,) in steps("([UDLR])", unbracket(answer))]
+    if _wanders(keys, len(reference(problem))):
         return 0.0
     rows = [line.split() for line in problem.data["gamestr"].strip().splitlines()]
     (player,), boxes, floor = _places(rows, "*%"), _places(rows, "@$"), _places(rows, "*%@$X-")
@@ -62,10 +66,12 @@ def _repair_traffic(item: Item) -> None:
 
 
 def _rush_hour(answer: str, problem: Problem) -> float:
-    moves = steps(r"([A-Z]) ?([-+]) ?(\d)", unquote(answer).replace("−", "-"))
+    """The red car may stop at the exit, or drive out through it."""
+    if _wanders(moves := steps(r"([A-Z]) ?([-+]) ?(\d)", answer), problem.data["min_moves"]):
+        return 0.0
     rows = problem.data["rows"]
     cars = {name: _places(rows, name) for name in set("".join(rows)) - set(".x")}
-    free = _places(rows, ".")
+    free = _places(rows, ".") | {complex(len(rows) + beyond, place.imag) for place in cars["A"] for beyond in (0, 1)}
     for name, sign, count in moves:
         if not (car := cars.get(name.upper())):
             return 0.0
@@ -75,15 +81,17 @@ def _rush_hour(answer: str, problem: Problem) -> float:
                 return 0.0
             free, car = (free | car) - moved, moved
         cars[name.upper()] = car
-    return any(place.real == len(rows) - 1 for place in cars["A"])
+    return any(place.real >= len(rows) - 1 for place in cars["A"])
 
 
 def _hanoi(answer: str, problem: Problem) -> float:
-    """The question doesn't ask for the fewest moves."""
     facts = problem.data
     pegs: dict[int, list[int]] = {peg: [] for peg in range(1, facts["num_pegs"] + 1)}
     pegs[facts["start_peg"]] += range(facts["num_disks"], 0, -1)
-    for move in steps(r"move +disk +(\d{1,3}) +from +peg +(\d{1,3}) +to +peg +(\d{1,3})\.?", answer):
+    moves = steps(r"move +disk +(\d{1,3}) +from +peg +(\d{1,3}) +to +peg +(\d{1,3})\.?", answer)
+    if _wanders(moves, 2 ** facts["num_disks"]):  # the method for three pegs is fair with any number
+        return 0.0
+    for move in moves:
         disk, source, target = map(int, move)
         if pegs.get(source, [])[-1:] != [disk] or target not in pegs or min(pegs[target][-1:] + [disk + 1]) <= disk:
             return 0.0
@@ -96,7 +104,9 @@ def _jugs(answer: str, problem: Problem) -> float:
     sizes = {chr(ord("A") + at): size for at, size in enumerate(puzzle["jug_capacities"])}
     water = dict.fromkeys(sizes, 0)
     jug = f"([A-{max(sizes)}])"
-    for move in list_of(str, json_value(answer)):
+    if _wanders(moves := list_of(str, json_value(answer)), len(json.loads(reference(problem)))):
+        return 0.0
+    for move in moves:
         filled, emptied, source, target = whole(f"FILL {jug}|EMPTY {jug}|POUR {jug} ?(?:->|→) ?{jug}", move.upper())
         if source:
             amount = min(water[source], sizes[target] - water[target])
@@ -122,12 +132,13 @@ def _repair_knights(item: Item) -> None:
 
 
 def _knights(answer: str, problem: Problem) -> float:
-    """The question doesn't ask for the fewest moves."""
     if problem.answer == "No":
         return same_word(answer, problem)
     start = {square: piece.upper() for square, piece in problem.data["pieces"].items() if piece}
     pieces, turn, other = dict(start), problem.data["start_turn"].upper(), {"W": "B", "B": "W"}
-    for move in list_of(str, json_value(answer)):
+    if _wanders(moves := list_of(str, json_value(answer)), len(json.loads(reference(problem)))):
+        return 0.0
+    for move in moves:
         colour, source, target = whole(r"([WB]), ?(\w\d), ?(\w\d)", move.upper())
         if not colour == turn == pieces.pop(source, None):
             return 0.0
@@ -222,7 +233,7 @@ RULES = {
     "knight_swap": Rule(_knights, _repair_knights, keep=("pieces", "start_turn")),
     "quantum_lock": Rule(_lock, _repair_lock, keep=("buttons", "target_value")),
     "rubiks_cube": Rule(_cube, _repair_cube, keep=("cube_size", "scramble_moves"), slow=True),
-    "rush_hour": Rule(_rush_hour, _repair_traffic),
+    "rush_hour": Rule(_rush_hour, _repair_traffic, keep=("min_moves",)),
     "shortest_path": Rule(_shortest_path, _repair_path),
     "sokoban": Rule(_sokoban, keep=("gamestr",)),
     "tower_of_hanoi": Rule(_hanoi, keep=("num_disks", "num_pegs", "start_peg", "target_peg")),

@@ -1,11 +1,11 @@
-"""propositional_logic: any conclusion that follows from the premises and is more than a copy of them.
+"""propositional_logic: any conclusion that follows from the premises and is more than a copy of them, padded or not.
 
 A formula is a variable's name, or a tuple of an operator and its operands. Its truth table is an integer with a bit for
 each assignment.
 """
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Iterator
 from functools import reduce
 from itertools import combinations, product
 from typing import Any
@@ -18,6 +18,13 @@ MAX_TOKENS = 4000
 MAX_VARIABLES = 16
 
 _LOOSEST_FIRST = "↔→∨∧"
+_OPERATORS: dict[str, Callable[..., int]] = {
+    "¬": lambda a: ~a,
+    "∧": lambda a, b: a & b,
+    "∨": lambda a, b: a | b,
+    "→": lambda a, b: ~a | b,
+    "↔": lambda a, b: ~(a ^ b),
+}
 _SPELLINGS = {
     "↔": r"<->|<=>|⇔|\\leftrightarrow|\\iff|\bIFF\b",
     "→": r"->|=>|⇒|\\rightarrow|\\to|\\implies|\bIMPLIES\b",
@@ -72,30 +79,47 @@ class _Premises:
     def __init__(self, premises: list[str], variables: list[str]) -> None:
         self.true = (1 << (1 << len(variables))) - 1
         self.variables = {name: self.true // ((1 << (1 << at)) + 1) for at, name in enumerate(variables)}
-        formulas = [_parse(premise) for premise in premises]
-        self.compound = {formula for formula in formulas if not isinstance(formula, str)}
-        self.tables = set(map(self.table, formulas))
+        self.settled: dict[int, int] = {}
+        self.tables = {self.table(_parse(premise)) for premise in premises}
+        self.settled = {table ^ self.true: 0 for table in self.tables} | dict.fromkeys(self.tables, self.true)
         self.together = reduce(int.__and__, self.tables)
 
-    def table(self, formula: Formula, assumed: Collection[Formula] = ()) -> int:
+    def table(self, formula: Formula) -> int:
+        return self._tables(formula)[0]
+
+    def _tables(self, formula: Formula) -> tuple[int, int]:
+        """The truth table, and the one left if each part that rewords a premise is true, and each denial false."""
         if isinstance(formula, str):
-            if formula not in self.variables:
+            if (table := self.variables.get(formula) or self.variables.get(formula.upper())) is None:
                 raise Unreadable
-            return self.variables[formula]
-        if assumed and formula in assumed:
-            return self.true
-        a, *rest = (self.table(part, assumed) for part in formula[1:])
-        b = rest[0] if rest else 0
-        return {"¬": ~a, "∧": a & b, "∨": a | b, "→": ~a | b, "↔": ~(a ^ b)}[formula[0]] & self.true
+            rest = table
+        else:
+            operands = zip(*map(self._tables, formula[1:]), strict=True)
+            table, rest = (_OPERATORS[formula[0]](*tables) & self.true for tables in operands)
+        return table, self.settled.get(table, rest)
+
+    def _is_scattershot(self, table: int) -> bool:
+        """A weakening of one premise in three or more variables, one of them idle, would fit most problems."""
+        cores = []  # for each variable that matters, what is left if the formula must hold for both of its values
+        for at, column in enumerate(self.variables.values()):
+            if (low := table & column) != (high := table >> (1 << at) & column):
+                cores.append((low & high) | (low & high) << (1 << at))
+        idle = len(cores) > 2 and any(not self.together & ~core for core in cores)
+        return idle and self._follows_from_one(table)
+
+    def _follows_from_one(self, table: int) -> bool:
+        return any(not premise & ~table for premise in self.tables)
 
     def conclude(self, text: str) -> bool:
-        formula = _parse(text)
-        table = self.table(formula)
+        table, rest = self._tables(formula := _parse(text))
+        if self.together & ~table:
+            return False
+        if self.tables <= set(self.variables.values()):  # bare variables can only be joined
+            return not self._follows_from_one(table)
         return (
-            not self.together & ~table
-            and table not in self.tables
+            self.true not in (table, rest)  # a tautology, or a premise, reworded or padded
             and not {self.table(part) for part in _conjuncts(formula)} <= {*self.tables, self.true}
-            and self.table(formula, self.compound) != self.true  # a tautology, or a premise with padding
+            and not self._is_scattershot(table)
         )
 
 
@@ -106,7 +130,7 @@ def _repair(item: Item) -> None:
     premises = _Premises(item.metadata["premises"], variables)
     require(premises.together, "the premises contradict each other, so anything follows")
     literals = [sign + name for name in variables for sign in ("", "¬")]
-    pairs = (f"({a} {operator} {b})" for operator, (a, b) in product("↔∨", combinations(literals, 2)))
+    pairs = (f"({a} {operator} {b})" for operator, (a, b) in product("↔∨∧", combinations(literals, 2)))
     for candidates in ([item.metadata["example_answer"]], literals, pairs):
         if found := next(filter(premises.conclude, candidates), None):
             item.answer = found

@@ -31,6 +31,7 @@ class Rule(NamedTuple):
     repair: Callable[[Item], None] | None = None  # raises `Broken` to drop the item
     keep: tuple[str, ...] = ()  # the metadata that `score` reads from the problem's data
     slow: bool = False  # `score` imports a library or isn't linear, so only a worker runs it
+    verbatim: bool = False  # quotes and backslashes are part of the answer
     note: str = ""  # a convention that the reference follows and upstream's question leaves out
 
 

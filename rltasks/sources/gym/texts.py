@@ -6,17 +6,17 @@ from functools import cache
 from itertools import pairwise
 from random import Random
 
-from rltasks.sources.gym.parsing import items, json_value, list_of, numbers, plain_quotes, unquote, whole
+from rltasks.sources.gym.parsing import items, json_value, list_of, numbers, plain_quotes, whole
 from rltasks.sources.gym.rule import Item, Rule, by_position, graded, reference, require
 from rltasks.task import Problem
 
 
 def same_word(answer: str, problem: Problem) -> float:
-    return unquote(answer).casefold().split() == reference(problem).casefold().split()
+    return answer.casefold().split() == reference(problem).casefold().split()
 
 
 def _same_string(answer: str, problem: Problem) -> float:
-    return unquote(answer) == problem.answer
+    return answer == problem.answer
 
 
 def _same_items(answer: str, problem: Problem) -> float:
@@ -31,7 +31,7 @@ def _same_numbers(answer: str, problem: Problem) -> float:
 
 
 def _sentence(text: str) -> list[str]:
-    return plain_quotes(text).removesuffix(".").split()
+    return plain_quotes(text).rstrip(".").split()
 
 
 def _words_in_place(given: list[str], wanted: list[str]) -> float:
@@ -44,7 +44,7 @@ def _same_words(answer: str, problem: Problem) -> float:
 
 
 def _same_letters(answer: str, problem: Problem) -> float:
-    letters = unquote(answer).casefold().split()
+    letters = answer.casefold().split()
     joined = "".join(letters) if all(len(letter) == 1 for letter in letters) else " ".join(letters)
     return by_position(joined, reference(problem).casefold(), weight=joined.isalnum())
 
@@ -80,7 +80,7 @@ def _repair_rewriting(item: Item) -> None:
 
 
 def _palindrome(answer: str, problem: Problem) -> float:
-    word = unquote(answer).lower()
+    word = answer.lower()
     return word == word[::-1] and Counter(word) == Counter(reference(problem))
 
 
