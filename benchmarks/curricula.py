@@ -25,8 +25,8 @@ def overrides(mix, steps, evaluations):
         {**task, "label": f"held_out_{at}", "levels": task["levels"][:2] if len(task["levels"]) > 2 else [0, 1]}
         for at, task in enumerate(tasks)
     ]
-    schedule = {"max_steps": steps, "eval_steps": steps // evaluations, "save_strategy": "no"}
-    return {"tasks": tasks, "eval_tasks": within_reach, **schedule}
+    schedule = {"max_steps": steps, "eval_steps": steps // evaluations, "lr_scheduler_type": "constant"}
+    return {"tasks": tasks, "eval_tasks": within_reach, "save_strategy": "no", **schedule}
 
 
 def lines(path):

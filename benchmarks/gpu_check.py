@@ -103,7 +103,7 @@ def main():
     parser.add_argument("--pad", type=int, help="pad_to_multiple_of; these batches have one length and need none")
     parser.add_argument("--timings-only", action="store_true")
     args = parser.parse_args()
-    os.environ.update(HF_HUB_OFFLINE="1", TRL_EXPERIMENTAL_SILENCE="1")
+    os.environ.update(HF_HUB_OFFLINE="1", USE_HUB_KERNELS="0", TRL_EXPERIMENTAL_SILENCE="1")
     print(torch.cuda.get_device_name() if gpu else "No GPU: peak memory is the process's so far.", torch.__version__)
     passed = args.timings_only or all([check_gradient(args.architecture), check_script(args.architecture)])
     time_shapes(args)

@@ -43,9 +43,9 @@ def build_model(architecture, dtype):
 
 
 def build_tokenizer(size):
-    tokenizer = Tokenizer(models.WordLevel({str(token): token for token in range(size)}, unk_token="2"))
+    tokenizer = Tokenizer(models.WordLevel({"<pad>": 0, "<eos>": 1, **{str(at): at for at in range(2, size)}}, "2"))
     tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
-    return transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, pad_token="0", eos_token="1")
+    return transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, pad_token="<pad>", eos_token="<eos>")
 
 
 def now():
@@ -96,6 +96,7 @@ def build_trainer(side, model, lengths, dead_share, groups, micro_batch, steps, 
         processing_class=build_tokenizer(model.config.vocab_size),
         rollout_func=None if generate else made_up,
     )
+    assert len(trainer.processing_class.encode(dataset[0]["prompt"])) == lengths[0]
     for printer in (transformers.ProgressCallback, transformers.PrinterCallback):
         trainer.remove_callback(printer)
     return trainer

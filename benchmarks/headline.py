@@ -54,7 +54,7 @@ def race(side, args):
         if side == "trl":
             trainer = trl.GRPOTrainer(model.model_name_or_path, env.reward_funcs(), config, env.dataset(1600))
         else:
-            trainer = rltasks.GRPOTrainer(model.model_name_or_path, args=config, env=env, eval_size=1)
+            trainer = rltasks.GRPOTrainer(model.model_name_or_path, args=config, env=env, eval_size=0)
         trainer.remove_callback(transformers.ProgressCallback)
         trainer.add_callback(watch := Stopwatch(env, trainer.processing_class, args))
         trainer.train()

@@ -34,6 +34,18 @@ def play(env, count):
         env.step("<answer>1</answer>")
 
 
+def wait_for_slow_problems():
+    """What a trainer waits for problems that take 0.1 s each to make, if it spends two seconds on each batch."""
+    stream, waits = rltasks.mix(["zebra_puzzles", "futoshiki"]).stream(), []
+    for step in range(6):
+        start = time.perf_counter()
+        stream.draw(8, step)
+        waits.append(time.perf_counter() - start)
+        time.sleep(2)
+    stream.drawer.close()
+    print(f"{'waiting for slow problems, after the first':44} {sum(waits[1:]) / 10:7.2%} of a step")
+
+
 def memory_over_steps(steps):
     import harness
     import psutil
@@ -78,7 +90,7 @@ def main():
         timed(f"rewards for {size:,}", score, env, rows)
         timed(f"held-out set of {size // 4:,}", env.held_out, size // 4)
         timed(f"{size:,} episodes", play, env, size)
-    return None
+    return wait_for_slow_problems()
 
 
 if __name__ == "__main__":

@@ -10,16 +10,15 @@ answer_format: plain  # the last number: a model this small can't follow a forma
 instruction: ""
 rewards: {correctness: 1.0}
 
-max_steps: 60
+max_steps: 100
 num_generations: 8
 per_device_train_batch_size: 64
 max_completion_length: 28
 learning_rate: 2e-5
-lr_scheduler_type: constant
 gradient_checkpointing: false
 
 eval_size: 400
-eval_steps: 20
+eval_steps: 25
 per_device_eval_batch_size: 200
 logging_steps: 1
 save_steps: 50

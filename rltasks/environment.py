@@ -145,7 +145,7 @@ class Environment:
                 if arm.level is None:
                     samples += filter(None, drawer.draw([arm] * min(HELD_OUT_ROWS, len(drawer.positions(arm)))))
         if not samples:
-            raise ConfigError("These tasks have no test problems.")
+            raise ConfigError("These tasks have no test problems. Add `eval_tasks`, or train with `eval_size: 0`.")
         self._report(drawer, samples)
         return samples
 

@@ -107,7 +107,7 @@ class Recipe:
         if not self.keys.get("tasks"):
             raise ConfigError(f"The recipe {self.name} needs `tasks:`, such as [chain_sum]. See `rltasks list`.")
         if self.eval_size is not None:
-            check_number("eval_size", self.eval_size, least=1, whole=True)
+            check_number("eval_size", self.eval_size, whole=True)
         settings = {key: self.keys[key] for key in SETTING_NAMES if self.keys.get(key) is not None}
         return Environment(self.keys["tasks"], Settings(**settings))
 

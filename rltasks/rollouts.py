@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any
 
 from rltasks.chat.template import Template
-from rltasks.grading import Grade, Grader, Score
+from rltasks.grading import Grade, Grader, Response, Score
 from rltasks.rewards import turn_credit
 from rltasks.scoring.reading import Reading, opening_of
 from rltasks.task import Problem
@@ -38,7 +38,10 @@ def take_turn(
     """Grade one more reply in each episode. If grading fails, no episode has changed."""
     readings = [grader.read(*pair) for pair in zip(problems, replies, strict=True)]
     histories = [[*played.answers, reading.answer] for played, reading in zip(episodes, readings, strict=True)]
-    responses = grader.respond(problems, histories)
+    if max_turns > 1:
+        responses = grader.respond(problems, histories)
+    else:  # as the reward functions score it
+        responses = [Response(score, None) for score in grader.score(problems, [answer for (answer,) in histories])]
     for played, reply, reading, response in zip(episodes, replies, readings, responses, strict=True):
         played.replies.append(reply)
         played.answers.append(reading.answer)

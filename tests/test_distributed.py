@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -10,10 +11,11 @@ from pathlib import Path
 
 import psutil
 import pytest
+import torch
 import yaml
 
 TESTS = Path(__file__).parent
-ENVIRONMENT = {**os.environ, "PYTHONPATH": str(TESTS), "OMP_NUM_THREADS": "1"}
+ENVIRONMENT = {**os.environ, "PYTHONPATH": os.pathsep.join([str(TESTS), *sys.path]), "OMP_NUM_THREADS": "1"}
 
 
 def launcher(processes):
@@ -44,8 +46,13 @@ def test_a_killed_script_resumes_onto_the_same_problems(tiny_model_path, tmp_pat
         "model_name_or_path": tiny_model_path,
         "tasks": ["training_tasks:Lucky"],
         "curriculum": "adaptive",
-        "max_steps": 30, "save_steps": 4, "eval_size": 4, "max_completion_length": 4, "num_generations": 4,
-        "use_cpu": True, "bf16": False,
+        "max_steps": 30,
+        "save_steps": 4,
+        "eval_size": 4,
+        "max_completion_length": 4,
+        "num_generations": 4,
+        "use_cpu": True,
+        "bf16": False,
     }
     (tmp_path / "recipe.yaml").write_text(yaml.safe_dump(recipe))
     command = [*launcher(processes), TESTS.parent / "scripts/train_grpo.py", "--config", tmp_path / "recipe.yaml"]
@@ -65,3 +72,17 @@ def test_a_killed_script_resumes_onto_the_same_problems(tiny_model_path, tmp_pat
             for folder in ("whole", "killed")
         )
         assert whole == resumed != []
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("name", ["ddp", "fsdp2", "zero2", "zero3"])
+def test_each_launch_config_trains_as_trl_does(tiny_model_path, tmp_path, name):
+    """Two ranks, which share the GPU over gloo if there is only one."""
+    if name.startswith("zero"):
+        pytest.importorskip("deepspeed")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    launch = f"-m accelerate.commands.launch --num_processes 2 --mixed_precision no --main_process_port {port}".split()
+    config = TESTS.parent / "accelerate_configs" / f"{name}.yaml"
+    run([sys.executable, *launch, "--config_file", config, TESTS / "on_gpus.py", tmp_path, tiny_model_path])
+    assert len(list(tmp_path.glob("passed-*"))) == 2

@@ -51,7 +51,7 @@ def test_a_recipe_reads_the_same_however_it_was_saved(tmp_path, content):
         (CLEAN + "lr_scheduler_type: cosin\n", "Did you mean 'cosine'"),
         (CLEAN + "num_generations: many\n", "`num_generations` must be a whole number"),
         (CLEAN + "num_generations: 7\n", "must be divisible"),
-        (CLEAN + "eval_size: 0\n", "`eval_size` must be"),
+        (CLEAN + "eval_size: -1\n", "`eval_size` must be"),
         (CLEAN.replace("1e-6", "0,001"), "`learning_rate` must be a number"),
         (CLEAN + "max_steps: 6\n", "`max_steps` is given twice"),
         (CLEAN.replace("max_steps: 5", ""), "Set `max_steps`"),

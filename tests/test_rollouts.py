@@ -1,4 +1,3 @@
-
 import pytest
 from toy_tasks import Guess, Sums
 from toy_tokenizers import TEMPLATES, ids, smol, spelled_out, under

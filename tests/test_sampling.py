@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 import torch
+from peft import LoraConfig, get_peft_model
 from tiny import EOS, PAD, VOCABULARY, tiny_model
 from transformers import GenerationConfig
 
@@ -67,3 +68,15 @@ def test_other_settings_and_architectures_fall_back():
     config = GenerationConfig(max_new_tokens=6, pad_token_id=PAD, no_repeat_ngram_size=1)
     assert "no_repeat_ngram_size" in sampling.why_plain_generate(tiny_model(), config)
     assert all(len(set(row)) == len(row) > 0 for row in sampling.sample(tiny_model("lfm2"), prompts(), config))
+
+
+@pytest.mark.skipif(DEVICE == "cpu", reason="needs a GPU")
+@pytest.mark.parametrize("waits", [False, True])
+def test_decoding_is_captured_as_a_graph_unless_the_model_waits_on_the_gpu(waits):
+    adapter = LoraConfig(r=2, target_modules="all-linear", init_lora_weights=False, task_type="CAUSAL_LM")
+    model, calls = get_peft_model(tiny_model(), adapter).to(DEVICE), []
+    config = GenerationConfig(max_new_tokens=24, min_new_tokens=24, eos_token_id=[EOS], pad_token_id=PAD)
+    expected = sampling._generate(model, prompts(), config, {EOS})
+    model.get_input_embeddings().register_forward_hook(lambda _, args, __: calls.append(waits and args[0].sum().item()))
+    assert sampling.sample(model, prompts(), config) == expected
+    assert (len(calls) >= 24) == waits

@@ -104,7 +104,8 @@ def test_dynamic_sampling_trains_on_more_groups_with_signal(tiny_model_path, tmp
 def test_a_doomed_run_says_what_to_change(tiny_model_path, tmp_path, caplog):
     env = rltasks.make(Lucky, levels=2)
     args = small(tmp_path, max_steps=3, per_device_train_batch_size=16)
-    rltasks.GRPOTrainer(tiny_model_path, env=env, args=args, eval_size=2).train()
+    rltasks.GRPOTrainer(tiny_model_path, env=env, args=args, eval_size=0).train()
+    assert lines(tmp_path / "evals.jsonl") == []
     assert caplog.text.count("Raise max_completion_length") == caplog.text.count("The model solves none") == 1
 
 

@@ -46,10 +46,12 @@ def tiny_model(kind="llama", **overrides):
 
 
 def tiny_tokenizer():
-    tokenizer = Tokenizer(models.WordLevel({f"t{token}": token for token in range(VOCABULARY)}, unk_token="t2"))
+    tokenizer = Tokenizer(
+        models.WordLevel({"<pad>": PAD, "<eos>": EOS, **{f"t{at}": at for at in range(2, VOCABULARY)}}, "t2")
+    )
     tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
     return transformers.PreTrainedTokenizerFast(
-        tokenizer_object=tokenizer, pad_token=f"t{PAD}", eos_token=f"t{EOS}", padding_side="left"
+        tokenizer_object=tokenizer, pad_token="<pad>", eos_token="<eos>", padding_side="left"
     )
 
 
@@ -100,7 +102,7 @@ def fixed_rollouts(prompts, trainer, env_mask=False):
     return rollouts
 
 
-def replay(trainer_class, folder, model, signal=lambda row: row % 2, env_mask=False, extra=(), prepare=None, **options):
+def replay(trainer_class, folder, model, signal=lambda row: row % 2, env_mask=False, extra=(), watch=True, **options):
     """Train on fixed rollouts in which only some groups have signal. Returns the trainer and each step's gradient."""
     rng = random.Random(0)
     words = [[f"t{rng.randrange(2, VOCABULARY)}" for _ in range(rng.randrange(1, 14))] for _ in range(26)]
@@ -119,11 +121,9 @@ def replay(trainer_class, folder, model, signal=lambda row: row % 2, env_mask=Fa
         train_dataset=dataset,
         processing_class=tiny_tokenizer(),
         rollout_func=lambda prompts, trainer: fixed_rollouts(prompts, trainer, env_mask),
-        callbacks=[gradients],
+        callbacks=[gradients] if watch else [],
         **dict(extra),
     )
-    if prepare:
-        prepare(trainer)
     trainer.train()
     return trainer, gradients.steps
 

@@ -51,8 +51,6 @@ def check_recipe(recipe: Recipe, tokenizer: str | None = None, size: int = SIZE,
     if trains:
         with fault_of(report):
             recipe.validate()
-        with fault_of(report):
-            recipe.eval_size  # noqa: B018
     if env is None:
         return report
     if trains and not report.levels:

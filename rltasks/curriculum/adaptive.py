@@ -17,7 +17,8 @@ HALF_LIFE = 40  # of unrefreshed evidence, in groups per level in the mix
 TAUGHT_HALF_LIFE = 6  # of the evidence that a level is hard, in its task's groups of full signal
 PRIOR_GROUPS = 1  # the weight of the guess that comes from the level below
 FIRST_GUESS = 0.6  # the signal expected of a task's lowest level, and the most that is expected of any
-LEAST_SHARE = 0.15  # of its signal that a repetitive or guessable level keeps
+LEAST_FRESH = 0.15  # of its signal that a level keeps when all its questions are repeats,
+LEAST_EARNED = 0.4  # and when its results look like guesses
 QUESTIONS_KEPT = 512
 ANSWERS_KEPT = 16
 LONGEST_REST = 7  # epochs that a row without signal sits out
@@ -71,8 +72,9 @@ class Adaptive(Curriculum):
             accuracy = (record["accuracy"] * fade + guess / 2 * PRIOR_GROUPS) / groups
             fresh = 1 - record["repeats"] / (record["groups"] + PRIOR_GROUPS)
             chance = record["collisions"] / (record["groups"] + PRIOR_GROUPS)
-            earned = (accuracy - chance) / max(accuracy * (1 - chance), 1e-9)  # the share of right answers not by luck
-            worths.append(signal * max(LEAST_SHARE, fresh * earned))
+            # Results at the rate of a guess may be luck alone. Below it, the model has yet to learn to answer at all.
+            earned = min(1, abs(accuracy - chance) / max(max(accuracy, chance) * (1 - chance), 1e-9))
+            worths.append(signal * max(LEAST_FRESH, fresh) * max(LEAST_EARNED, earned))
             guess = min(FIRST_GUESS, 0.8 * accuracy)
         return worths
 

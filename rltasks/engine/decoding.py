@@ -1,5 +1,6 @@
 """Token-by-token decoding from prompts that were each computed once."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -50,7 +51,7 @@ class Decoder:
         self.logits = self._prefill(prompts)
         self._masks: dict[int | None, torch.Tensor] = {}
         self._graph: tuple[torch.cuda.CUDAGraph, torch.Tensor, torch.Tensor] | None = None
-        self._warm = False
+        self._proven = False
 
     def _prefill(self, prompts: Sequence[Sequence[int]]) -> torch.Tensor:
         distinct = {prompt: at for at, prompt in enumerate(dict.fromkeys(map(tuple, prompts)))}
@@ -79,14 +80,11 @@ class Decoder:
             self.capacity += extra
             self._graph = None
         self.used += 1
-        if not (self.graphs and self._warm):
-            self.logits, self._warm = self._forward(tokens), True
+        if self.graphs and self._proven:
+            self.logits = self._replay(tokens)
         else:
-            if self._graph is None:
-                self._graph = self._capture(tokens.clone())
-            graph, fed, self.logits = self._graph
-            fed.copy_(tokens)
-            graph.replay()
+            self.logits = self._forward(tokens)
+            self.graphs = self._proven = self.graphs and self._replay_matches(tokens)
         self.column += 1
 
     def keep(self, alive: Sequence[bool]) -> list[int] | None:
@@ -112,11 +110,27 @@ class Decoder:
         inputs = model_inputs(self.model.config, self, tokens[:, None], (self.column - self.first)[:, None])
         return self.model(**inputs).logits[:, 0]
 
-    def _capture(self, fed: torch.Tensor) -> tuple[torch.cuda.CUDAGraph, torch.Tensor, torch.Tensor]:
-        graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, capture_error_mode="thread_local"):
-            logits = self._forward(fed)
-        return graph, fed, logits
+    def _replay(self, tokens: torch.Tensor) -> torch.Tensor:
+        if self._graph is None:
+            graph, fed = torch.cuda.CUDAGraph(), tokens.clone()
+            with torch.cuda.graph(graph, capture_error_mode="thread_local"):
+                self._graph = (graph, fed, self._forward(fed))
+        graph, fed, logits = self._graph
+        fed.copy_(tokens)
+        graph.replay()
+        return logits
+
+    def _replay_matches(self, tokens: torch.Tensor) -> bool:
+        """Run the same step again as a graph. Hooks and custom kernels may wait on the GPU, or escape the capture."""
+        try:
+            with warnings.catch_warnings(action="ignore"):  # that this mode is a prototype
+                torch.cuda.set_sync_debug_mode("error")  # a wait would break the capture, and the GPU's state with it
+            self._forward(tokens)
+        except RuntimeError:
+            return False
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+        return bool((self._replay(tokens) - self.logits).norm() <= 0.05 * self.logits.norm())
 
     def attend(
         self, layer: int, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scale: float, window: int | None

@@ -102,11 +102,7 @@ def _grade(env: Environment, batch: Answered, unfinished: list[Request]) -> Iter
     problems = [request.sample.problem for request, _ in batch]
     episodes = [request.played for request, _ in batch]
     texts = [reply.text for _, reply in batch]
-    if env.settings.max_turns > 1:
-        take_turn(env.grader, problems, episodes, texts, env.settings.max_turns)
-    else:
-        for played, grade in zip(episodes, env.grader.grade(problems, texts), strict=True):
-            played.grade = grade
+    take_turn(env.grader, problems, episodes, texts, env.settings.max_turns)
     for request, reply in batch:
         if (feedback := request.played.feedback) is None:
             yield _record(request, reply)

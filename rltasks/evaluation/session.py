@@ -67,7 +67,9 @@ def evaluate(
     """
     env, recipe = open_target(target)
     session = Session(env, Options.resolve({"model": model, **options}, recipe.options))
-    return session.run(env.held_out(recipe.eval_size if size is None else size, session.tokenizer), output, progress)
+    return session.run(
+        env.held_out((recipe.eval_size or None) if size is None else size, session.tokenizer), output, progress
+    )
 
 
 def as_recipe(target: Any) -> Recipe:

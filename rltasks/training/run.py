@@ -63,7 +63,8 @@ def train(recipe: Recipe, env: Environment) -> GRPOTrainer:
         if evaluations:
             print_before_after(evaluations[0], evaluations[-1])
         print(f"The model is in {folder}. Its report is {write_report([folder])}.")
-    trainer.accelerator.end_training()
+    if not args.use_vllm:  # which closes the process groups itself, and raises if they are gone
+        trainer.accelerator.end_training()
     return trainer
 
 

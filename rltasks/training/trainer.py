@@ -29,7 +29,7 @@ class GRPOTrainer(LeanTrainer):
     """TRL's `GRPOTrainer`, with the same arguments and the same gradient, for less work.
 
     With `env`, give no dataset; any `reward_funcs` are added to the environment's. `eval_size` sets the size of the
-    held-out evaluation, which runs at step 0, wherever `eval_strategy` says, and at the end.
+    held-out evaluation, which runs at step 0, wherever `eval_strategy` says, and at the end; 0 turns it off.
     """
 
     control: Any
@@ -179,6 +179,8 @@ class GRPOTrainer(LeanTrainer):
         """With an environment and no dataset: greedy accuracy on its held-out problems."""
         if self.env is None or eval_dataset is not None:
             return super().evaluate(eval_dataset, ignore_keys, metric_key_prefix)
+        if self.eval_size == 0:
+            return {}
         training = self.model.training
         self.model.eval()
         greedy = (
