@@ -65,11 +65,11 @@ def race(side, args):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--mix", default="tune")
+    parser.add_argument("--mix", default="confirm")
     parser.add_argument("--curriculum", default="adaptive")
-    parser.add_argument("--target", type=float, default=0.18)
+    parser.add_argument("--target", type=float, default=0.2)
     parser.add_argument("--every", type=int, default=4, help="steps between evaluations")
-    parser.add_argument("--limit", type=float, default=900, help="seconds of training after which a side gives up")
+    parser.add_argument("--limit", type=float, default=720, help="seconds of training after which a side gives up")
     parser.add_argument("--micro-batch", type=int, default=16, help="TRL's")
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()

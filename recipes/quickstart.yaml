@@ -2,15 +2,17 @@
 model_name_or_path: HuggingFaceTB/SmolLM2-135M-Instruct
 
 tasks:
-  - {name: chain_sum, label: two_terms, config: {min_terms: 2, max_terms: 2, min_digits: 2, max_digits: 3}}
-  - {name: chain_sum, label: three_terms, config: {min_terms: 3, max_terms: 3, min_digits: 1, max_digits: 2}}
-  - {name: products, config: {min_terms: 2, max_terms: 2, min_digits: 1, max_digits: 2}}
+  - {name: chain_sum, config: {min_terms: 2, max_terms: 2, min_digits: 2, max_digits: 3}}
+  - name: basic_arithmetic
+    config: {min_terms: 2, max_terms: 2, min_digits: 1, max_digits: 2, allow_parentheses: false, allow_negation: false}
+  - name: decimal_chain_sum
+    config: {min_terms: 2, max_terms: 2, min_digits: 1, max_digits: 2, min_decimal_places: 1, max_decimal_places: 1}
   - {name: gcd, config: {min_value: 2, max_value: 60}}
 answer_format: plain  # the last number: a model this small can't follow a format at first
 instruction: ""
 rewards: {correctness: 1.0}
 
-max_steps: 100
+max_steps: 80
 num_generations: 8
 per_device_train_batch_size: 64
 max_completion_length: 28
@@ -18,8 +20,8 @@ learning_rate: 2e-5
 gradient_checkpointing: false
 
 eval_size: 400
-eval_steps: 25
+eval_steps: 20
 per_device_eval_batch_size: 200
 logging_steps: 1
-save_steps: 50
+save_steps: 40
 save_total_limit: 1

@@ -156,7 +156,8 @@ def test_an_interrupted_command_resumes(tmp_path, stop):
         command = [sys.executable, "-m", "rltasks", "eval", "toy_tasks:Sums", "--model", "toy", "--size", "200"]
         command += ["--base-url", server.url, "--concurrency", "4", "--json"]
         where = {"cwd": tmp_path, "env": {**os.environ, "PYTHONPATH": str(Path(__file__).parent)}}
-        process = subprocess.Popen(command, **where)
+        # A test run in the background ignores SIGINT, and so would its children.
+        process = subprocess.Popen(command, **where, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
         assert process.wait(120) != 0 and len(server.seen) < 200
         summary = json.loads(subprocess.run(command, check=True, capture_output=True, **where).stdout)
     (folder,) = (tmp_path / "evals").iterdir()
