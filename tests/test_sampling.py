@@ -64,6 +64,13 @@ def test_prompts_are_computed_once_and_finished_rows_stop():
     assert sum(fed) == 4 + 2 + sum(len(row) - 1 for row in rows)
 
 
+def test_a_model_in_training_is_left_as_it_was():
+    model = tiny_model().train()
+    model.train = lambda mode: pytest.fail("this would change the model's kernels")
+    sampling.sample(model, prompts(), GenerationConfig(max_new_tokens=2))
+    assert all(module.training and "forward" not in vars(module) for module in model.modules())
+
+
 def test_other_settings_and_architectures_fall_back():
     config = GenerationConfig(max_new_tokens=6, pad_token_id=PAD, no_repeat_ngram_size=1)
     assert "no_repeat_ngram_size" in sampling.why_plain_generate(tiny_model(), config)

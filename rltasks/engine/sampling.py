@@ -1,7 +1,7 @@
 """Sampling completions from the same distribution as `model.generate`, without its repeated and finished work."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
@@ -12,6 +12,7 @@ from transformers import GenerationConfig
 from rltasks.engine.attention import why_not_shared
 from rltasks.engine.cpu import prepacked_linears
 from rltasks.engine.decoding import Decoder
+from rltasks.engine.patching import replaced
 
 _DEFAULTS: dict[str, Any] = {
     "do_sample": False,
@@ -68,14 +69,11 @@ def _settings(model: Any, config: GenerationConfig) -> dict[str, Any]:
 
 @contextmanager
 def _evaluating(model: Any) -> Iterator[None]:
-    """Turn dropout and checkpointing off."""
-    training = [module for module in model.modules() if module.training]
-    model.eval()
-    try:
+    """Turn dropout and checkpointing off. `model.eval()` would also swap the Hub's kernels for inference-only ones."""
+    with ExitStack() as stack:
+        for module in model.modules():
+            stack.enter_context(replaced(module, training=False))
         yield
-    finally:
-        for module in training:
-            module.training = True
 
 
 def _decode(model: Any, prompts: Sequence[Sequence[int]], settings: dict[str, Any], stops: set[int]) -> list[list[int]]:
