@@ -5,7 +5,7 @@ tasks:
   - {name: spell_backward, levels: [0, 3]}
   - {name: letter_jumble, levels: [0, 1]}
   - {name: word_sorting, levels: [0, 1]}
-  - {name: number_sorting, levels: [0, 1]}
+  - {name: number_sorting, levels: 0}
   - {name: base_conversion, levels: [0, 2]}
   - {name: letter_counting, levels: [0, 1]}
   - {name: caesar_cipher, weight: 0}  # held out

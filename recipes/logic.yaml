@@ -3,9 +3,9 @@ model_name_or_path: Qwen/Qwen2.5-3B-Instruct
 
 tasks:
   - {name: knights_knaves, levels: [0, 2]}
-  - {name: circuit_logic, levels: [0, 1]}
+  - {name: circuit_logic, levels: 0}
   - {name: self_reference}
-  - {name: syllogism, levels: [0, 2]}
+  - {name: syllogism, levels: [2, 3]}  # below these, one answer is nearly always right
   - {name: aiw, levels: [0, 2]}
   - {name: zebra_puzzles, weight: 0}  # held out
 curriculum: adaptive

@@ -116,7 +116,7 @@ def _load_entry(spec: Mapping[str, Any], climbing: bool) -> Entry:
         task: Task = Ladder(rungs)
         options["levels"], levels = levels, None
     else:
-        task = load_task(name, options, ladder=levels is not None or (climbing and not config))
+        task = load_task(name, options, ladder=levels is not None or (climbing and weight > 0 and not config))
     return Entry(
         str(label or task.name), task, float(weight), level_range(task.name, levels, range(task.levels)), options, name
     )
