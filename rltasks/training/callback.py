@@ -88,7 +88,8 @@ class CurriculumCallback(SavedStream):
         numbers = Dataset.from_dict({"prompt": range(self._per_epoch * self._size)})
         self.dataset = numbers.with_transform(self._rows)
         self.reward_funcs: list[RewardFunc] = env.reward_funcs(args.max_completion_length)
-        assert isinstance(correctness := self.reward_funcs[0], Correctness)
+        correctness = self.reward_funcs[0]
+        assert isinstance(correctness, Correctness)
         correctness.listener = self._observe
 
     def __reduce__(self) -> Any:

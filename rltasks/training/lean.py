@@ -75,11 +75,9 @@ class LeanTrainer(trl.GRPOTrainer):
 
     def _generate_and_score_completions(self, inputs: list[dict[str, Any]]) -> dict[str, Any]:
         # TRL scores the old policy before rewards are known. Put that off, and do it only for rows that will train.
-        self._deferring = self.model.training and not self._sharded and self._skips_rows()
-        try:
+        deferred = self.model.training and not self._sharded and self._skips_rows()
+        with replaced(self, _deferring=deferred):
             batch = super()._generate_and_score_completions(inputs)
-        finally:
-            deferred, self._deferring = self._deferring, False
         if deferred and "old_per_token_logps" in batch:
             self._score_old_policy(batch)
         return batch
