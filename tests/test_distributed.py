@@ -11,7 +11,6 @@ from pathlib import Path
 
 import psutil
 import pytest
-import torch
 import yaml
 
 TESTS = Path(__file__).parent
@@ -74,15 +73,14 @@ def test_a_killed_script_resumes_onto_the_same_problems(tiny_model_path, tmp_pat
         assert whole == resumed != []
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 @pytest.mark.parametrize("name", ["ddp", "fsdp2", "zero2", "zero3"])
 def test_each_launch_config_trains_as_trl_does(tiny_model_path, tmp_path, name):
-    """Two ranks, which share the GPU over gloo if there is only one."""
-    if name.startswith("zero"):
+    """Two ranks, on CPUs if there is no GPU, and sharing one GPU over gloo if there is only one."""
+    config = TESTS.parent / "accelerate_configs" / f"{name}.yaml"
+    if (kind := yaml.safe_load(config.read_text())["distributed_type"]) == "DEEPSPEED":
         pytest.importorskip("deepspeed")
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     launch = f"-m accelerate.commands.launch --num_processes 2 --mixed_precision no --main_process_port {port}".split()
-    config = TESTS.parent / "accelerate_configs" / f"{name}.yaml"
-    run([sys.executable, *launch, "--config_file", config, TESTS / "on_gpus.py", tmp_path, tiny_model_path])
+    run([sys.executable, *launch, "--config_file", config, TESTS / "sharded.py", tmp_path, tiny_model_path, kind])
     assert len(list(tmp_path.glob("passed-*"))) == 2

@@ -47,7 +47,7 @@ def why_not_shared(model: Any) -> str | None:
     ropes = str(getattr(config, "rope_parameters", ""))
     if config.model_type not in SHARING_MODELS:
         return f"the {config.model_type} architecture is not among those known to allow it"
-    if not type(getattr(model, "get_base_model", lambda: model)()).__module__.startswith("transformers.models."):
+    if not _home(getattr(model, "get_base_model", lambda: model)()).startswith("transformers.models."):
         return "the model's code is not transformers' own"
     if config._attn_implementation not in AttentionInterface():
         return f"the {config._attn_implementation} attention back end can't be hooked (sdpa can)"
@@ -61,6 +61,11 @@ def why_not_shared(model: Any) -> str | None:
     ):
         return "its adapter depends on the layout of the tokens"
     return None
+
+
+def _home(model: Any) -> str:
+    """The module that defines a model's class, looking past the subclass that FSDP2 gives it."""
+    return next(kind.__module__ for kind in type(model).__mro__ if not kind.__module__.startswith("torch.distributed"))
 
 
 class _Hook:
