@@ -3,12 +3,14 @@
 import inspect
 
 import pytest
+import transformers
 import trl
 from peft import LoraConfig
 from tiny import CHECKPOINTING, assert_same_gradients, replay, tiny_model
 
 import rltasks
 from rltasks.engine.attention import SHARING_MODELS
+from rltasks.engine.sampling import sample
 
 LOSSES = ["grpo", "bnpo", "dr_grpo", "dapo", "cispo", "sapo", "luspo", "vespo"]
 
@@ -116,3 +118,30 @@ def test_less_work_within_the_micro_batch_budget(tmp_path):
 )
 def test_trl_still_has_the_private_methods_that_we_override(method, parameters):
     assert list(inspect.signature(getattr(trl.GRPOTrainer, method)).parameters)[1:] == parameters.split()
+
+
+def test_qlora_has_trls_gradient_after_an_evaluation(tmp_path):
+    pytest.importorskip("bitsandbytes")
+    tiny_model(hidden_size=64, intermediate_size=64, head_dim=16).save_pretrained(tmp_path / "model")
+
+    class Evaluate(transformers.TrainerCallback):
+        def on_train_begin(self, args, state, control, model, **_):
+            sample(model, [[5, 6]], transformers.GenerationConfig(max_new_tokens=2))
+
+    class Evaluating(rltasks.GRPOTrainer):
+        def train(self):
+            self.add_callback(Evaluate())
+            return super().train()
+
+    quantised = transformers.BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4")
+    (ours,), (theirs,) = (
+        replay(
+            kind,
+            tmp_path,
+            str(tmp_path / "model"),
+            max_steps=1,
+            extra={"quantization_config": quantised, "peft_config": LoraConfig(target_modules="all-linear")},
+        )[1]
+        for kind in (Evaluating, trl.GRPOTrainer)
+    )
+    assert (ours - theirs).norm() < 0.02 * theirs.norm()  # TRL keeps QLoRA's adapters in bfloat16

@@ -28,6 +28,10 @@ class LeanTrainer(trl.GRPOTrainer):
         self._micro_steps = (-1, 0)  # an optimizer step, and how many of its micro-steps have run
         self._deferring = False
         self._sharded = self.is_fsdp_enabled or self._dist.is_zero3 or self._tp_size > 1
+        # In evaluation mode on a CPU, bitsandbytes repacks 4-bit weights for good, into a form that passes no gradient.
+        for module in self.model.modules():
+            if hasattr(module, "support_avx512bf16_for_cpu"):
+                module.support_avx512bf16_for_cpu = False
 
     def _saves(self, saving: str, obstacle: str | None) -> bool:
         """Whether a saving is on. The first time that it isn't, say why."""
