@@ -30,7 +30,7 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         server = self.server
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        question = body.get("prompt") or body["messages"][0]["content"]
+        question = str(body.get("prompt") or body["messages"][0]["content"])
         with server.lock:
             server.seen.append((self.path, self.headers["Authorization"], body))
             tries = server.tries[question]

@@ -1,6 +1,7 @@
 """Models in this process, through transformers or vLLM. Weights load only once there is something to generate."""
 
 import json
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -115,6 +116,7 @@ class LocalModel:
         return PeftModel.from_pretrained(model, self.name, revision=self.options.model_revision)
 
     def _vllm(self, template: Template, seed: int) -> tuple[Generate, int | None]:
+        os.environ.setdefault("VLLM_LOGGING_STREAM", "ext://sys.stderr")  # standard output is for the results
         from vllm import LLM, SamplingParams
         from vllm.lora.request import LoRARequest
 
