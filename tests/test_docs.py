@@ -21,7 +21,7 @@ def test_examples_run(page, tmp_path, tiny_model_path):
     program = "\n".join(examples(page))
     if "GRPOTrainer(" in program:  # training examples run for one short step, on a tiny model
         program = program.replace('"HuggingFaceTB/SmolLM2-135M-Instruct"', repr(tiny_model_path))
-        program = re.sub(r"max_steps=\d+", "max_steps=1, use_cpu=True, bf16=False", program)
+        program = re.sub(r"max_steps=\d+", "max_steps=1", program)
         program = re.sub(r"max_completion_length=\d+", "max_completion_length=2", program)
     (tmp_path / "example.py").write_text(program)
     done = subprocess.run([sys.executable, "example.py"], cwd=tmp_path, env=os.environ, capture_output=True, text=True)
