@@ -7,6 +7,7 @@
 #SBATCH --gpus-per-node=8
 #SBATCH --exclusive
 #SBATCH --requeue
+#SBATCH --open-mode=append
 set -euo pipefail
 source .venv/bin/activate
 recipe=$1
