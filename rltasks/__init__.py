@@ -3,8 +3,7 @@
 Public names load on first use, so importing the package loads neither torch nor a source.
 """
 
-from importlib import import_module
-from typing import Any
+from rltasks.imports import lazy_names
 
 _HOMES = {
     "ChatEnvironment": "chat.environment",
@@ -23,12 +22,7 @@ _HOMES = {
     "mix": "environment",
 }
 __all__ = sorted(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'rltasks' has no attribute {name!r}")
-    return getattr(import_module(f"rltasks.{_HOMES[name]}"), name)
+__getattr__ = lazy_names(__name__, _HOMES)
 
 
 def __dir__() -> list[str]:

@@ -2,8 +2,9 @@
 
 import logging
 import random
+import warnings
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import accumulate
 from typing import Any, NamedTuple, TypeVar
@@ -22,6 +23,7 @@ logger = logging.getLogger(__name__)
 
 # A sequence is given up after this many skips in a row.
 PATIENCE = {"stalled": 5, "broken": 3, "other_split": 8, "too_long": 200, "repeated": 60}
+CHUNK = 8192  # samples held as objects while a dataset is built
 
 
 class Sample(NamedTuple):
@@ -41,8 +43,9 @@ class Sample(NamedTuple):
         }
 
 
-def arms_of(entry: Entry) -> list[Arm]:
-    return [Arm(entry.label, None)] if entry.finite else [Arm(entry.label, level) for level in entry.levels]
+def shares(entries: Iterable[Entry]) -> dict[Arm, float]:
+    """Each task's weight over its levels. One that is only evaluated counts as 1."""
+    return {arm: share for entry in entries for arm, share in entry.spread(entry.weight or 1).items()}
 
 
 def allocate(weights: Mapping[T, float], count: int, rng: random.Random) -> list[T]:
@@ -98,6 +101,26 @@ class Drawer:
                 samples[slot] = self._accept(arms[slot], outcome)
             pending = [slot for slot in places if samples[slot] is None]
         return samples
+
+    def fill(self, weights: Mapping[Arm, float], size: int) -> Iterator[list[Sample]]:
+        """Draw `size` problems by weight, in chunks. The share of an arm that runs dry goes to the others."""
+        rng, count = random.Random(stable_hash(self.seed, self.split, "mix")), 0
+        while count < size and (weights := {arm: weights[arm] for arm in weights if arm not in self.dry}):
+            arms = allocate(weights, size - count, rng)
+            for start in range(0, len(arms), CHUNK):
+                yield (samples := list(filter(None, self.draw(arms[start : start + CHUNK]))))
+                count += len(samples)
+        if size and not count:
+            raise ConfigError(f"These tasks have too few distinct problems: none falls in the {self.split} split.")
+        if count < size:
+            warnings.warn(f"Only {count:,} distinct {self.split} problems exist, not {size:,}.", stacklevel=1)
+
+    def in_order(self, arms: Iterable[Arm]) -> Iterator[list[Sample]]:
+        """Every row of these finite arms, in chunks."""
+        for arm in arms:
+            positions = self.positions(arm)
+            for start in range(0, len(positions), CHUNK):
+                yield self.rows(arm.task, positions[start : start + CHUNK].tolist())
 
     def at(self, places: Sequence[tuple[Arm, int]]) -> list[Sample | Skipped]:
         """The problems at these places in their sequences. No cursor moves."""

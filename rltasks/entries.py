@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from rltasks import workers
-from rltasks.curriculum.base import level_range
+from rltasks.curriculum.base import Arm, Track, level_range
 from rltasks.errors import ConfigError, check_near_misses, check_number
 from rltasks.sources import load_task
 from rltasks.task import FiniteTask, Problem, Split, Task, Turn
@@ -30,6 +30,9 @@ class Entry:
     def finite(self) -> bool:
         return isinstance(self.task, FiniteTask)
 
+    def spread(self, weight: float) -> dict[Arm, float]:
+        return Track(self.label, weight, self.levels, self.finite).spread()
+
     @cached_property
     def handle(self) -> workers.Handle:
         return workers.Handle(self.task)
@@ -41,7 +44,7 @@ class Ladder(Task):
     def __init__(self, rungs: Sequence[Task]) -> None:
         self.rungs = rungs
         self.levels = len(rungs)
-        for setting in ("name", "generate_timeout", "score_timeout", "scratch", "threads"):
+        for setting in ("name", "generate_timeout", "score_timeout", "scratch", "global_random", "threads"):
             setattr(self, setting, getattr(rungs[0], setting))
 
     def prepare(self) -> None:
@@ -67,7 +70,7 @@ class Ladder(Task):
 
 def load_entries(tasks: Any, eval_tasks: Any, climbing: bool) -> list[Entry]:
     """With `climbing`, a task given with neither levels nor a config gets its whole ladder."""
-    specs, held_out = _as_list(tasks, "tasks"), _as_list(eval_tasks, "eval_tasks")
+    specs, held_out = task_specs(tasks), task_specs(eval_tasks, "eval_tasks")
     if not 0 < len(specs) + len(held_out) <= MAX_TASKS:
         raise ConfigError(f"`tasks` must list from 1 to {MAX_TASKS:,} tasks, not {len(specs) + len(held_out):,}.")
     entries: dict[str, Entry] = {}
@@ -91,7 +94,8 @@ def load_entries(tasks: Any, eval_tasks: Any, climbing: bool) -> list[Entry]:
     return list(entries.values())
 
 
-def _as_list(tasks: Any, key: str) -> list[dict[str, Any]]:
+def task_specs(tasks: Any, key: str = "tasks") -> list[dict[str, Any]]:
+    """The value of a recipe's `key`, in any form that it may take, as a mapping for each task."""
     items = tasks if isinstance(tasks, list | tuple) else [] if tasks is None else [tasks]
     specs = [dict(item) if isinstance(item, Mapping) else {"name": item} for item in items]
     for spec in specs:

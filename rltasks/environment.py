@@ -2,11 +2,10 @@
 
 import json
 import logging
-import random
-import uuid
 import warnings
+from array import array
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain
@@ -17,7 +16,7 @@ import numpy as np
 from rltasks.chat.prompts import Prompter
 from rltasks.chat.template import Template
 from rltasks.curriculum import Track, build_curriculum, climbs, parse_curriculum
-from rltasks.drawing import Arm, Drawer, Sample, allocate, arms_of
+from rltasks.drawing import Drawer, Sample, shares
 from rltasks.entries import Entry, load_entries
 from rltasks.episodes import Episodes, Observation
 from rltasks.errors import ConfigError, check_names, check_near_misses, check_number
@@ -27,7 +26,8 @@ from rltasks.rewards import RewardFunc, build_rewards, parse_rewards
 from rltasks.scoring.reading import Reader
 from rltasks.settings import SETTING_NAMES, Settings
 from rltasks.stream import Stream
-from rltasks.task import FiniteTask, Problem, Split, stable_hash
+from rltasks.table import to_dataset
+from rltasks.task import SPLITS, FiniteTask, Problem, Split, stable_hash
 
 if TYPE_CHECKING:
     import datasets
@@ -107,7 +107,7 @@ class Environment:
                 "A dataset is fixed, so the curriculum doesn't act on it. Use rltasks.GRPOTrainer(env=...), or "
                 "rltasks.CurriculumCallback with TRL's own trainer."
             )
-        return _to_dataset(self.samples(size, split, tokenizer), as_text=tokenizer is not None)
+        return to_dataset(self._chunks(size, split, tokenizer), as_text=tokenizer is not None)
 
     def check_tokenizer(self, tokenizer: Any) -> None:
         """Refuse to hand a trainer messages, where a setting would then be lost."""
@@ -117,36 +117,23 @@ class Environment:
 
     def samples(self, size: int | None = None, split: Split = "train", tokenizer: Any = None) -> list[Sample]:
         """The rows of `dataset`, as objects."""
-        check_names("split", [split], ("train", "test"))
-        drawer = self.drawer(split, tokenizer)
-        weights = self._weights(split)
-        if size is None:
-            if endless := [arm.task for arm in weights if arm.level is not None]:
-                raise ConfigError(f"{endless[0]} generates problems without end, so `size` is needed.")
-            samples = [one for arm in weights for one in drawer.rows(arm.task, drawer.positions(arm).tolist())]
-        else:
-            check_number("size", size, most=MAX_ROWS, whole=True)
-            samples = _fill(drawer, weights, size)
-        self._report(drawer, samples)
-        return samples
+        return list(chain.from_iterable(self._chunks(size, split, tokenizer)))
 
     def held_out(self, size: int | None = None, tokenizer: Any = None, seed: int = 0) -> list[Sample]:
         """The evaluation set: distinct test problems, evenly over tasks and levels, and the same for every run seed."""
         drawer = self.drawer("test", tokenizer, seed)
-        weights = {arm: 1 / len(arms) for arms in map(arms_of, self.evaluated_entries()) for arm in arms}
+        weights = {arm: share for entry in self.evaluated_entries() for arm, share in entry.spread(1).items()}
         if size is not None:
             check_number("size", size, least=1, most=MAX_ROWS, whole=True)
-            samples = _fill(drawer, weights, size)
+            chunks = list(drawer.fill(weights, size))
         else:
             generated = {arm: weight for arm, weight in weights.items() if arm.level is not None}
             count = max(HELD_OUT_SIZE, HELD_OUT_LEAST * round(sum(generated.values())))
-            samples = _fill(drawer, generated, count) if generated else []
-            for arm in weights:
-                if arm.level is None:
-                    samples += filter(None, drawer.draw([arm] * min(HELD_OUT_ROWS, len(drawer.positions(arm)))))
-        if not samples:
+            chunks = list(drawer.fill(generated, count)) if generated else []
+            stored = [[arm] * min(HELD_OUT_ROWS, len(drawer.positions(arm))) for arm in weights if arm.level is None]
+            chunks += [list(filter(None, drawer.draw(arms))) for arms in stored]
+        if not (samples := list(chain.from_iterable(self._reported(drawer, chunks)))):
             raise ConfigError("These tasks have no test problems. Add `eval_tasks`, or train with `eval_size: 0`.")
-        self._report(drawer, samples)
         return samples
 
     def drawer(self, split: Split, tokenizer: Any = None, seed: int | None = None) -> Drawer:
@@ -181,9 +168,16 @@ class Environment:
     def evaluated_entries(self) -> list[Entry]:
         return [entry for entry in self.entries if entry.evaluated]
 
-    def _weights(self, split: Split) -> dict[Arm, float]:
-        entries = self.training_entries() if split == "train" else self.evaluated_entries()
-        return {arm: (entry.weight or 1) / len(arms_of(entry)) for entry in entries for arm in arms_of(entry)}
+    def _chunks(self, size: int | None, split: Split, tokenizer: Any) -> Iterator[list[Sample]]:
+        check_names("split", [split], SPLITS)
+        drawer = self.drawer(split, tokenizer)
+        weights = shares(self.training_entries() if split == "train" else self.evaluated_entries())
+        if size is not None:
+            check_number("size", size, most=MAX_ROWS, whole=True)
+            return self._reported(drawer, drawer.fill(weights, size))
+        if endless := [arm.task for arm in weights if arm.level is not None]:
+            raise ConfigError(f"{endless[0]} generates problems without end, so `size` is needed.")
+        return self._reported(drawer, drawer.in_order(weights))
 
     def _few_shot(self, problem: Problem) -> list[Problem]:
         """The examples shown before a problem: the user's, or training problems of its task. Seeds don't vary them."""
@@ -199,7 +193,7 @@ class Environment:
                 stable_hash("few_shot"),
                 distinct=True,
             )
-            drawn = [sample.problem for sample in drawer.draw(arms_of(entry)[:1] * shots) if sample]
+            drawn = [sample.problem for sample in drawer.draw(list(entry.spread(1))[:1] * shots) if sample]
             if not drawn or any(example.answer is None for example in drawn):
                 raise ConfigError(f"{entry.label} has no solved training problems. Give `few_shot` as a list.")
             self._examples[entry.label] = [Problem(example.question, example.answer) for example in drawn]
@@ -215,22 +209,25 @@ class Environment:
                 self.counts["repeats_evaluation"] += removed
                 logger.warning(f"{entry.label}: removed {removed:,} training rows that repeat evaluation questions.")
 
-    def _report(self, drawer: Drawer, samples: Sequence[Sample]) -> None:
+    def _reported(self, drawer: Drawer, chunks: Iterable[list[Sample]]) -> Iterator[list[Sample]]:
+        """Pass the chunks on, and then tell what was left out, and which generators repeat themselves."""
+        questions = {entry.label: array("q") for entry in self.entries if not entry.finite}  # their hashes
+        for chunk in chunks:
+            for problem, _, position in chunk:
+                if position is None:
+                    questions[problem.task].append(hash(problem.question))
+            yield chunk
         self.counts.update(drawer.skipped)
         if count := drawer.skipped["too_long"]:
             logger.warning(f"Left out {count:,} prompts of more than {drawer.max_prompt_tokens:,} tokens.")
         if count := drawer.skipped["stalled"]:
             logger.warning(f"Skipped {count:,} problems on which a generator stalled.")
-        drawn = Counter(sample.problem.task for sample in samples)
-        distinct = Counter(task for task, _ in {(sample.problem.task, sample.problem.question) for sample in samples})
-        for entry in self.entries:
-            label, found = entry.label, distinct[entry.label]
-            ran_dry = not entry.finite and any(arm.task == label for arm in drawer.dry)
-            if ran_dry or (not entry.finite and found < drawn[label] / 2):
+        for label, drawn in questions.items():
+            if (found := len(set(drawn))) < len(drawn) / 2 or any(arm.task == label for arm in drawer.dry):
                 warnings.warn(
                     f"{label} has too few distinct problems: only {found:,} were found in the {drawer.split} split. "
                     "Widen its config or levels.",
-                    stacklevel=4,
+                    stacklevel=1,
                 )
 
 
@@ -249,29 +246,3 @@ def _describe(options: Mapping[str, Any]) -> str:
             value, "__name__", type(value).__name__ if " at 0x" in str(value) else str(value)
         ),
     )
-
-
-def _fill(drawer: Drawer, weights: Mapping[Arm, float], size: int) -> list[Sample]:
-    """Draw `size` problems by weight. The share of an arm that runs dry goes to the others."""
-    rng = random.Random(stable_hash(drawer.seed, drawer.split, "mix"))
-    samples: list[Sample] = []
-    while len(samples) < size and (weights := {arm: weights[arm] for arm in weights if arm not in drawer.dry}):
-        samples += filter(None, drawer.draw(allocate(weights, size - len(samples), rng)))
-    if size and not samples:
-        raise ConfigError(f"These tasks have too few distinct problems: none falls in the {drawer.split} split.")
-    if len(samples) < size:
-        warnings.warn(f"Only {len(samples):,} distinct {drawer.split} problems exist, not {size:,}.", stacklevel=4)
-    return samples
-
-
-def _to_dataset(samples: Sequence[Sample], as_text: bool) -> "datasets.Dataset":
-    import datasets
-    import pyarrow as pa
-
-    text = pa.string()
-    prompt = text if as_text else pa.list_(pa.struct({"role": text, "content": text}))
-    schema = pa.schema(
-        {"prompt": prompt, "question": text, "answer": text, "task": text, "level": pa.int64(), "problem": text}
-    )
-    table = pa.Table.from_pylist([sample.row() for sample in samples], schema)
-    return datasets.Dataset(table, fingerprint=uuid.uuid4().hex)

@@ -3,18 +3,18 @@
 import asyncio
 import copy
 import inspect
-import random
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from rltasks.chat.prompts import Prompt
-from rltasks.drawing import Arm, Drawer, Sample, arms_of
+from rltasks.drawing import Sample
 from rltasks.errors import ConfigError, EpisodeError, check_names, check_number
 from rltasks.rewards import RewardFunc
 from rltasks.rollouts import Played, take_turn
-from rltasks.task import Split, stable_hash
+from rltasks.series import Finder, Found, Series
+from rltasks.task import SPLITS, Split
 
 if TYPE_CHECKING:
     from rltasks.environment import Environment
@@ -42,15 +42,6 @@ class Observation:
     metadata: dict[str, Any] = field(default_factory=dict)
 
 
-class _Sequence(NamedTuple):
-    """A numbered sequence of problems. None stands for the environment's seed, any task and any level."""
-
-    seed: int | None = None
-    task: str | None = None
-    level: int | None = None
-    split: Split = "train"
-
-
 class Episodes:
     """One player's episodes. Any number of these can share an environment, each on a thread of its own."""
 
@@ -58,9 +49,9 @@ class Episodes:
         """Only the `length` reward needs `max_completion_length`."""
         self.env = env
         self.max_completion_length = max_completion_length
-        self._sequence = _Sequence()
+        self._series = Series()
         self._index = self._next = 0
-        self._drawer: Drawer | None = None
+        self._finder: Finder | None = None
         self._sample: Sample | None = None
         self._played = Played()
         self._turns: list[dict[str, str]] = []
@@ -80,17 +71,17 @@ class Episodes:
         for name, value, least in (("seed", seed, -(2**64)), ("index", index, 0), ("level", level, 0)):
             if value is not None:
                 check_number(name, value, least=least, most=2**64, whole=True)
-        sequence = _Sequence(seed, task, level, "train" if split is None else split)
-        check_names("split", [sequence.split], ("train", "test"))
+        series = Series(seed, task, level, "train" if split is None else split)
+        check_names("split", [series.split], SPLITS)
         if seed is not None or index is not None:
             place = index or 0
         else:
             bare = task is None and level is None and split is None
-            sequence = self._sequence if bare else sequence._replace(seed=self._sequence.seed)
+            series = self._series if bare else series._replace(seed=self._series.seed)
             place = self._next
-        self._sample, self._index, self._next = self._draw(sequence, place, wrap=index is None)
-        self._sequence, self._played, self._turns = sequence, Played(), []
-        return self._observe(self._sample)
+        sample, self._index, self._next = self._find(series, place, wrap=index is None)
+        self._series = series
+        return self._start(sample)
 
     def step(self, answer: str) -> Observation:
         """Take a whole reply, or a bare answer. If this raises, the turn is not used up."""
@@ -121,43 +112,14 @@ class Episodes:
             metadata=sample.problem.data,
         )
 
-    def _draw(self, sequence: _Sequence, index: int, wrap: bool) -> tuple[Sample, int, int]:
-        """The problem at a place in a sequence, that place, and the place of the next problem."""
-        weights = self._weights(sequence)
-        seed = self.env.settings.seed if sequence.seed is None else sequence.seed
-        if self._drawer is None or (self._drawer.split, self._drawer.seed) != (sequence.split, seed):
-            self._drawer = self.env.drawer(sequence.split, seed=seed)
-            self._drawer.distinct = False  # or a problem would depend on those played before it
-        drawer = self._drawer
-        arms = [arm for arm in weights if not drawer.entries[arm.task].finite or len(drawer.positions(arm))]
-        if not arms:
-            raise ConfigError(f"There are no {sequence.split} rows in {', '.join({arm.task for arm in weights})}.")
-        if len(arms) == 1 and drawer.entries[arms[0].task].finite and sequence.seed is None:
-            rows = drawer.positions(arms[0])  # in the source's order
-            index = index % len(rows) if wrap else index
-            check_number("index", index, most=len(rows) - 1, whole=True)
-            return drawer.rows(arms[0].task, [int(rows[index])])[0], index, index + 1
-        (arm,) = random.Random(stable_hash(seed, sequence.split, index)).choices(arms, [weights[arm] for arm in arms])
-        drawer.cursors[arm] = index
-        (sample,) = drawer.draw([arm])
-        assert sample is not None  # only a distinct drawer runs dry
-        return sample, index, drawer.cursors[arm]
+    def _find(self, series: Series, place: int, wrap: bool) -> Found:
+        if self._finder is None or self._finder.series != series:
+            self._finder = Finder(self.env, series)
+        return self._finder.find(place, wrap)
 
-    def _weights(self, sequence: _Sequence) -> dict[Arm, float]:
-        _, task, level, split = sequence
-        if task is not None:
-            check_names("task", [task], [entry.label for entry in self.env.entries])
-            entries = [entry for entry in self.env.entries if entry.label == task]
-        else:
-            entries = self.env.training_entries() if split == "train" else self.env.entries
-        weights: dict[Arm, float] = {}
-        for entry in entries:
-            arms = arms_of(entry) if level is None else [Arm(entry.label, level)] * (level in entry.levels)
-            weights |= {arm: (entry.weight or 1) / len(arms) for arm in arms}
-        if not weights:
-            levels = sorted({level for entry in entries for level in entry.levels})
-            raise ConfigError(f"{task or 'This environment'} has no level {level}. Its levels are {levels}.")
-        return weights
+    def _start(self, sample: Sample) -> Observation:
+        self._sample, self._played, self._turns = sample, Played(), []
+        return self._observe(sample)
 
     @cached_property
     def _reward_funcs(self) -> list[RewardFunc]:

@@ -1,19 +1,22 @@
 """Running generators in the workers. A problem is a pure function of its task, level, split and seed."""
 
+import json
 import os
 import random
 import sys
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rltasks import workers
 from rltasks.entries import Entry
 from rltasks.errors import TaskError
-from rltasks.task import Problem, Split, Task, split_of, stable_hash
+from rltasks.task import Message, Problem, Split, Task, split_of, stable_hash
 
 MAX_ATTEMPTS = 64  # to land one question in the wanted split
+
+Fields = tuple[str, str | None, dict[str, Any], list[Message] | None]  # of a problem: a tuple pickles fastest
 
 
 class Request(NamedTuple):
@@ -39,13 +42,14 @@ def generate(requests: Sequence[Request]) -> list[Problem | Skipped]:
     return [outcome_of(*pair) for pair in zip(requests, results, strict=True)]
 
 
-def generate_one(task: Task, level: int, split: Split | None, seed: int) -> tuple[str | Skipped, float]:
-    """The problem as JSON, and the seconds that the slowest attempt took."""
+def generate_one(task: Task, level: int, split: Split | None, seed: int) -> tuple[Fields | Skipped, float]:
+    """The problem's fields, and the seconds that the slowest attempt took."""
     rng = random.Random(seed)
     if split and (own := task.for_split(split)):
         task, split = own, None
-    if not task.threads:  # for generators that use the global generators
-        random.seed(rng.getrandbits(64))
+    global_seed = rng.getrandbits(64)
+    if task.global_random and not task.threads:
+        random.seed(global_seed)
         if numpy := sys.modules.get("numpy.random"):
             numpy.seed(seed % 2**32)
     slowest, dropped = 0.0, 0
@@ -59,22 +63,32 @@ def generate_one(task: Task, level: int, split: Split | None, seed: int) -> tupl
         elif not isinstance(problem, Problem) or not isinstance(problem.question, str):
             raise TaskError(f"`generate` must return an rltasks.Problem with a text question, not {problem!r:.80}.")
         elif split in (None, split_of(problem.question)):
-            problem.answer = None if problem.answer is None else str(problem.answer)
-            try:
-                return problem.dumps(), slowest
-            except TypeError as error:
-                raise TaskError(f"A problem's `data` must be JSON data: {error}.") from None
+            answer = None if problem.answer is None else str(problem.answer)
+            return (
+                str(problem.question),
+                answer,
+                _as_stored(problem.data) or {},
+                _as_stored(problem.messages),
+            ), slowest
     if dropped == MAX_ATTEMPTS:
         return Skipped("broken", "its generator drops every problem"), slowest
     return Skipped("other_split", f"it has too few distinct problems, and none falls in the {split} split"), slowest
 
 
-def outcome_of(request: Request, result: tuple[str | Skipped, float] | workers.Failure) -> Problem | Skipped:
+def _as_stored(value: Any) -> Any:
+    """What a dataset will give back, so that a problem scores the same before and after it is stored."""
+    try:
+        return json.loads(json.dumps(value)) if value else None
+    except TypeError as error:
+        raise TaskError(f"A problem's `data` must be JSON data: {error}.") from None
+
+
+def outcome_of(request: Request, result: tuple[Fields | Skipped, float] | workers.Failure) -> Problem | Skipped:
     if isinstance(result, workers.Failure):
         if result.runaway:
             return Skipped("stalled", f"its generator stalls: {result.reason}")
         raise TaskError(f"The generator of {request.entry.label} failed at level {request.level}: {result.reason}")
-    return result[0] if isinstance(result[0], Skipped) else Problem.loads(result[0])
+    return result[0] if isinstance(result[0], Skipped) else Problem(*result[0])
 
 
 def _agree(request: Request, job: workers.Job, result: tuple | workers.Failure) -> tuple | workers.Failure:

@@ -74,7 +74,7 @@ def play(
         take_turn(grader, [problems[row] for row in rows], [episodes[row] for row in rows], replies, max_turns)
         for at, (row, tokens) in enumerate(zip(rows, completions, strict=True)):
             played = episodes[row]
-            played.truncated = len(tokens) >= max_tokens and tokens[-1] not in template.stop_tokens
+            played.truncated = template.is_cut(tokens, max_tokens)
             _extend(played, tokens, 1, None if logprobs is None else logprobs[at])
             if played.feedback is not None:
                 glue = template.join(tokens, feedback_turn(played.feedback, problems[row].opening))

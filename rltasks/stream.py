@@ -57,10 +57,9 @@ class Stream:
             weights[arm] += weight
         return weights
 
-    def observe(self, groups: Sequence[Group]) -> None:
+    def observe(self, number: int, groups: Sequence[Group]) -> None:
+        """Take the results of batch `number`."""
         self.curriculum.update(groups)
-
-    def finish_batch(self, number: int) -> None:
         self.observed = number
         self.batches = {key: samples for key, samples in self.batches.items() if key >= number}
 

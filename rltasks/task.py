@@ -16,8 +16,12 @@ if TYPE_CHECKING:
 Split = Literal["train", "test"]
 Message = dict[str, Any]
 
+SPLITS: tuple[Split, ...] = ("train", "test")
 PROBLEM_FORMAT = 1
 TEST_ONE_IN = 8
+MOST_PARTIAL = 0.99  # a wrong answer scores less than a right one, however near it is
+
+_encode = json.JSONEncoder(separators=(",", ":")).encode
 
 
 def stable_hash(*parts: object) -> int:
@@ -46,8 +50,11 @@ class Problem:
     opening: str = ""  # the start of the reply that the prompt already holds, such as "<think>"
 
     def dumps(self) -> str:
-        fields = {name: value for name in self.__slots__ if (value := getattr(self, name)) not in (None, {})}
-        return json.dumps({"format": PROBLEM_FORMAT, **fields}, separators=(",", ":"))
+        fields: dict[str, Any] = {"format": PROBLEM_FORMAT}
+        for name in self.__slots__:
+            if (value := getattr(self, name)) is not None and (value or name != "data"):
+                fields[name] = value
+        return _encode(fields)
 
     @classmethod
     def loads(cls, text: str) -> "Problem":
@@ -78,6 +85,7 @@ class Task:
     generate_timeout = 10.0  # seconds for one problem
     score_timeout = 3.0  # seconds for one answer
     scratch = False  # run in a temporary folder, for code that leaves files behind
+    global_random = True  # `generate` may use the global generators of `random` and numpy, so they are seeded for it
     threads = 0  # if positive, run on this many threads of the calling process: for tasks that only wait on a server
 
     def prepare(self) -> None:

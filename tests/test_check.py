@@ -224,10 +224,10 @@ def test_without_its_tokenizer_a_recipe_is_estimated_unless_another_is_named(rec
     (tmp_path / "empty").mkdir()
     path = recipe(model_name_or_path=str(tmp_path / "empty"))
     notes = run(capsys, path)[1]["notes"]
-    assert "could not be loaded" in notes[0] and "estimated" in notes[1]
+    assert "Could not load the tokenizer" in notes[0] and "estimated" in notes[1]
     assert run(capsys, path, "--tokenizer", MODEL)[1]["notes"] == []
     assert main(["check", path, "--tokenizer", str(tmp_path / "empty")]) == 1
-    assert "could not be loaded" in capsys.readouterr().err
+    assert "Could not load the tokenizer" in capsys.readouterr().err
 
 
 def test_the_table_shows_names_and_answers_as_text(recipe, capsys, tmp_path):

@@ -106,6 +106,21 @@ def test_threshold_moves_up_and_down():
     assert levels == [2, 3, 3, 4, 4, 3]
 
 
+@pytest.mark.parametrize(
+    ("tasks", "climbing"),
+    [
+        ({"chain_sum": {"levels": [0, 1]}}, True),
+        ([{"name": "chain_sum", "levels": 1}], True),
+        ({"levels": 2}, False),  # a task's label
+        ("chain_sum", False),
+    ],
+)
+def test_a_stage_that_names_levels_brings_ladders(tasks, climbing):
+    mixed = ["chain_sum", {"name": "gcd", "label": "levels"}]
+    env = rltasks.mix(mixed, curriculum={"stages": [{"tasks": tasks}]})
+    assert (len(env.entries[0].levels) > 1) == climbing
+
+
 def test_stages_end_at_a_step_or_an_accuracy():
     stages = [
         {"tasks": {"a": {"levels": 0}}, "until_step": 5},
@@ -151,7 +166,7 @@ def advance(stream, steps):
     questions = []
     for step in steps:
         samples = stream.draw(6, step)
-        stream.observe([group_of(one, [RIGHT, MIXED, MIXED, WRONG][one.problem.level]) for one in samples])
+        stream.curriculum.update([group_of(one, [RIGHT, MIXED, MIXED, WRONG][one.problem.level]) for one in samples])
         questions += [one.problem.question for one in samples]
     return questions
 
@@ -185,7 +200,9 @@ def test_on_a_dataset_adaptive_rests_problems_without_signal(tmp_path):
         counts[spec] = Counter()
         for step in range(50):
             samples = stream.draw(4, step)
-            stream.observe([group_of(one, MIXED if int(one.problem.answer) < 8 else RIGHT) for one in samples])
+            stream.curriculum.update(
+                [group_of(one, MIXED if int(one.problem.answer) < 8 else RIGHT) for one in samples]
+            )
             counts[spec].update(int(one.problem.answer) for one in samples)
     assert set(counts["uniform"].values()) == {10}
     assert counts["adaptive"][0] > 3 * counts["adaptive"][19] > 3

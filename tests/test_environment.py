@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import subprocess
@@ -158,3 +159,14 @@ def test_a_broken_generator_is_named(result, error, cause):
 def test_bad_options(options, cause):
     with pytest.raises(ConfigError, match=cause):
         rltasks.make(Sums, **options)
+
+
+def test_a_dataset_is_the_same_however_it_is_cut_into_chunks(monkeypatch):
+    def build():
+        return [rltasks.mix([Sums, Table]).dataset(50)[:], rltasks.make(Table).dataset()[:]]
+
+    whole = build()
+    monkeypatch.setattr("rltasks.drawing.CHUNK", 3)
+    assert build() == whole
+    assert gc.isenabled()
+    assert rltasks.make(Sums).dataset(0).column_names == list(whole[0])

@@ -69,6 +69,27 @@ def test_a_bare_reset_continues_the_sequence():
     assert {(split_of(one.question), one.level) for one in walked} == {("test", 2)}
 
 
+class Patchy(Sums):
+    """Its top level gives no problem."""
+
+    def generate(self, rng, level):
+        return None if level == 2 else super().generate(rng, level)
+
+
+def test_problems_made_ahead_are_those_of_their_index():
+    env = rltasks.mix([Sums, Guess, Table])
+    player, other = Episodes(env), Episodes(env)
+    walked = [player.reset() for _ in range(300)]
+    assert walked[::-7] == [other.reset(index=index) for index in range(300)[::-7]]
+
+
+def test_a_level_without_problems_is_passed_over_unless_it_is_asked_for():
+    player = episodes(Patchy)
+    assert {player.reset().level for _ in range(40)} == {0, 1}
+    with pytest.raises(ConfigError, match="no usable problem at level 2"):
+        player.reset(level=2)
+
+
 def test_naming_only_a_task_gives_a_new_problem_each_time():
     player = Episodes(rltasks.mix([Sums, Guess]))
     seen = [player.reset(task="Guess") for _ in range(5)]

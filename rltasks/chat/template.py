@@ -16,6 +16,16 @@ _CUT = "rltasks0cut0here"  # marks where text is tokenized in two pieces
 _CLOSING_TOKENS = 8  # no template takes more to close a turn
 
 
+def load_tokenizer(name: str, revision: str | None = None, trust_remote_code: bool = False) -> Any:
+    from transformers import AutoTokenizer
+
+    try:
+        return AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=trust_remote_code)
+    except Exception as error:  # the library and its HTTP client share no base class
+        reason = str(error).strip().partition("\n")[0]
+        raise ConfigError(f"Could not load the tokenizer of {name}: {reason:.300}") from error
+
+
 class Template:
     def __init__(self, tokenizer: Any, arguments: Mapping[str, Any] | None = None) -> None:
         self.tokenizer = getattr(tokenizer, "tokenizer", tokenizer)  # a processor holds its tokenizer
@@ -50,6 +60,10 @@ class Template:
         """A reply's text. Special tokens are left out, save those that mark its reasoning or answer."""
         kept = [token for token in tokens if token not in self._unspoken]
         return self.tokenizer.decode(kept, clean_up_tokenization_spaces=False)
+
+    def is_cut(self, reply: Sequence[int], limit: int) -> bool:
+        """Whether a sampled reply ran into its token limit."""
+        return len(reply) >= limit and reply[-1] not in self.stop_tokens
 
     def after_reply(self, messages: Sequence[Message], generation_prompt: bool = True) -> str:
         """What the template writes after the text of a reply, when these messages follow it.

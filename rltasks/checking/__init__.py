@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from rltasks.chat.template import load_tokenizer
 from rltasks.checking.level import CHARACTERS_PER_TOKEN, LevelCheck
 from rltasks.checking.report import LevelReport, Report, fault_of
 from rltasks.entries import load_entries
@@ -83,18 +84,12 @@ def _environment(recipe: Recipe, report: Report) -> Environment | None:
 
 
 def _load_tokenizer(named: str | None, options: dict[str, Any], report: Report) -> Any:
-    if not (name := named or options.get("model_name_or_path")):
-        return None
-    from transformers import AutoTokenizer
-
-    revision = None if named else options.get("model_revision")
-    try:
-        return AutoTokenizer.from_pretrained(
-            name, revision=revision, trust_remote_code=options.get("trust_remote_code") is True
-        )
-    except Exception as error:  # the library and its HTTP client share no base class
-        reason = f"The tokenizer of {name} could not be loaded: {str(error).strip().partition(chr(10))[0]:.200}"
-        if named:
-            raise ConfigError(reason) from error
-        report.notes.append(f"{reason} Name another with --tokenizer.")
-        return None
+    trusted = options.get("trust_remote_code") is True
+    if named:
+        return load_tokenizer(named, trust_remote_code=trusted)
+    if model := options.get("model_name_or_path"):
+        try:
+            return load_tokenizer(model, options.get("model_revision"), trusted)
+        except ConfigError as error:
+            report.notes.append(f"{error} Name another with --tokenizer.")
+    return None

@@ -17,13 +17,12 @@ from rltasks.environment import Environment
 from rltasks.generating import Request, Skipped, generate, generate_one, outcome_of
 from rltasks.scoring.compare import same_answer
 from rltasks.scoring.reading import visible_text
-from rltasks.task import Problem, Split, split_of, stable_hash
+from rltasks.task import SPLITS, Problem, Split, split_of, stable_hash
 
 SOLVED = 0.95  # a constant that earns this share solves the task,
 EVIDENCE = 32  # once it has done so on this many problems
 REPLAYS = 4
 CHARACTERS_PER_TOKEN = 3.5
-SPLITS: tuple[Split, ...] = ("train", "test")
 JUNK = ("", "I cannot work this out", "qzx vwk 9f3", "nan", "?!?")
 
 

@@ -21,7 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from rltasks.server.targets import load_tokenizer, merged_recipe
+    from rltasks.chat.template import load_tokenizer
+    from rltasks.server.targets import merged_recipe
 
     if bool(args.targets) == bool(args.chat):
         raise ConfigError("Give either tasks and recipes, as in `rltasks serve chain_sum`, or --chat TOKENIZER.")

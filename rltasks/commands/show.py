@@ -18,13 +18,15 @@ def run(args: argparse.Namespace) -> None:
     from rltasks.sources import load_task
 
     recipe = Recipe.read(args.target, {} if args.seed is None else {"seed": args.seed})
-    if recipe.keys.get("tasks") == [args.target]:
-        if args.level is not None:
-            recipe.keys["tasks"] = [{"name": args.target, "levels": args.level}]
-        print(f"{args.target}: levels 0 to {load_task(args.target, {}, ladder=True).levels - 1}")
-    elif args.level is not None:
-        raise ConfigError("--level is for a task. A recipe sets `levels` on each of its tasks.")
+    is_task = recipe.keys.get("tasks") == [args.target]
+    if args.level is not None:
+        if not is_task:
+            raise ConfigError("--level is for a task. A recipe sets `levels` on each of its tasks.")
+        recipe.keys["tasks"] = [{"name": args.target, "levels": args.level}]
     env = recipe.environment()
+    if is_task:
+        task = env.entries[0].task if env.entries[0].finite else load_task(args.target, {}, ladder=True)
+        print(f"{args.target}: levels 0 to {task.levels - 1}")
     for sample in env.samples(args.size, args.split or ("train" if env.tracks else "test")):
         print(f"\n--- {sample.problem.task}, level {sample.problem.level}")
         for message in env.prompter().messages(sample.problem):

@@ -5,7 +5,7 @@ from typing import Any
 
 from rltasks.curriculum.adaptive import Adaptive
 from rltasks.curriculum.base import Arm, Curriculum, Group, Track
-from rltasks.curriculum.staged import Staged
+from rltasks.curriculum.staged import Staged, names_levels
 from rltasks.curriculum.threshold import Threshold
 from rltasks.errors import ConfigError, call_with, check_names
 
@@ -32,7 +32,7 @@ def parse_curriculum(spec: Any) -> tuple[str, dict[str, Any]]:
 def climbs(spec: Any) -> bool:
     """Whether a curriculum moves between levels, so that its tasks should bring their ladders."""
     name, options = parse_curriculum(spec)
-    return name in ("threshold", "adaptive") or "'levels'" in repr(options.get("stages"))
+    return name in ("threshold", "adaptive") or (name == "staged" and names_levels(options.get("stages")))
 
 
 def build_curriculum(spec: Any, tracks: Sequence[Track]) -> Curriculum:

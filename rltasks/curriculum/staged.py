@@ -19,10 +19,8 @@ class Staged(Curriculum):
     def __init__(self, tracks: Sequence[Track], stages: Sequence[Mapping[str, Any]], window: int = 32) -> None:
         super().__init__(tracks)
         check_number("window", window, least=1, most=100_000, whole=True)
-        if not isinstance(stages, list | tuple) or not stages or not all(isinstance(s, Mapping) for s in stages):
-            raise ConfigError("`stages` must be a list of mappings, such as {tasks: {chain_sum: 1}, until_step: 100}.")
         self.window = window
-        self.stages = [self._parse(stage) for stage in stages]
+        self.stages = [self._parse(stage) for stage in _checked(stages)]
         for number, stage in enumerate(self.stages[:-1], 1):
             if stage.until_step == stage.until_accuracy == math.inf:
                 raise ConfigError(f"Stage {number} never ends: give it `until_step` or `until_accuracy`.")
@@ -45,14 +43,10 @@ class Staged(Curriculum):
         check_number("until_step", stage.get("until_step", 0), whole=True)
         check_number("until_accuracy", stage.get("until_accuracy", 0), most=1)
         tracks = {track.task: track for track in self.tracks}
-        chosen = stage.get("tasks") or list(tracks)
-        if not isinstance(chosen, Mapping):  # names, or items as in a recipe's `tasks`
-            items = [item if isinstance(item, Mapping) else {"name": item} for item in chosen]
-            chosen = {item.get("name"): {key: item[key] for key in item if key != "name"} for item in items}
+        chosen = _tasks_of(stage) or {task: {} for task in tracks}
         check_names("task in a stage", chosen, tracks)
         weights: dict[Arm, float] = {}
-        for task, given in chosen.items():
-            options = given if isinstance(given, Mapping) else {} if given is None else {"weight": given}
+        for task, options in chosen.items():
             check_names("option of a stage's task", options, ("weight", "levels"))
             track = tracks[task]
             check_number("weight", weight := options.get("weight", track.weight))
@@ -62,3 +56,26 @@ class Staged(Curriculum):
         if not weights:
             raise ConfigError("Every task of a stage has weight 0.")
         return _Stage(weights, stage.get("until_step", math.inf), stage.get("until_accuracy", math.inf))
+
+
+def names_levels(stages: Any) -> bool:
+    return any("levels" in options for stage in _checked(stages) for options in _tasks_of(stage).values())
+
+
+def _checked(stages: Any) -> Sequence[Mapping[str, Any]]:
+    if not isinstance(stages, list | tuple) or not stages or not all(isinstance(stage, Mapping) for stage in stages):
+        raise ConfigError("`stages` must be a list of mappings, such as {tasks: {chain_sum: 1}, until_step: 100}.")
+    return stages
+
+
+def _tasks_of(stage: Mapping[str, Any]) -> dict[Any, Mapping[str, Any]]:
+    """Each task's options, from a mapping by name, or from names and items as in a recipe's `tasks`."""
+    tasks = stage.get("tasks") or {}
+    if isinstance(tasks, Mapping):
+        return {
+            task: given if isinstance(given, Mapping) else {} if given is None else {"weight": given}
+            for task, given in tasks.items()
+        }
+    listed = tasks if isinstance(tasks, list | tuple) else [tasks]
+    items = [dict(item) if isinstance(item, Mapping) else {"name": item} for item in listed]
+    return {item.pop("name", None): item for item in items}

@@ -9,18 +9,9 @@ import torch
 from torch import nn
 
 from rltasks.engine.patching import replaced
+from rltasks.engine.precision import compute_dtype, suits_bf16
 
 HEAD_CHUNK = 2**24  # logits held at a time
-
-
-def compute_dtype(weight: torch.Tensor) -> torch.dtype:
-    device = weight.device.type
-    return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else weight.dtype
-
-
-def has_fast_bf16() -> bool:
-    """Whether this CPU multiplies bfloat16 natively. Where it doesn't, float32 is faster."""
-    return torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
 
 
 def is_plain_linear(module: nn.Module) -> bool:
@@ -35,7 +26,7 @@ def prepacked_linears(model: nn.Module, rows: int) -> Iterator[None]:
         for module in model.modules():
             if usable and isinstance(module, nn.Linear) and is_plain_linear(module) and module.weight.is_cpu:
                 dtype = compute_dtype(module.weight)
-                if dtype == torch.float32 or (dtype == torch.bfloat16 and has_fast_bf16()):
+                if dtype == torch.float32 or (dtype == torch.bfloat16 and suits_bf16(on_cpu=True)):
                     weight = torch.ops.mkldnn._reorder_linear_weight(module.weight.detach().to(dtype), rows)
                     bias = None if module.bias is None else module.bias.detach().to(dtype)
                     stack.enter_context(replaced(module, forward=partial(_packed_linear, weight, bias)))

@@ -13,8 +13,8 @@ import torch
 import transformers
 from transformers.utils import find_adapter_config_file
 
-from rltasks.chat.template import Template
-from rltasks.engine.cpu import has_fast_bf16
+from rltasks.chat.template import Template, load_tokenizer
+from rltasks.engine.precision import suits_bf16
 from rltasks.engine.sampling import sample
 from rltasks.errors import ConfigError, require
 from rltasks.evaluation.options import Options
@@ -36,7 +36,7 @@ class LocalModel:
         if self.kind == "vllm":
             require("vllm", "vllm")
         self.name = options.model if self.named else options.model.name_or_path
-        self.hub = {"revision": options.model_revision, "trust_remote_code": options.trust_remote_code}
+        self.hub: dict[str, Any] = {"revision": options.model_revision, "trust_remote_code": options.trust_remote_code}
         self.adapter: dict[str, Any] | None = None
         self.base, self.base_hub = self.name, self.hub
         if self.named:
@@ -48,16 +48,13 @@ class LocalModel:
             self.base_hub = {**self.hub, "revision": self.adapter.get("revision")}
 
     def tokenizer(self) -> Any:
-        if self.options.tokenizer is not None:
-            return load_tokenizer(self.options)
         if not self.name:
             raise ConfigError("This model has no name to find its tokenizer by. Give `tokenizer` too.")
         with _loading(self.name):
             own = not self.adapter or transformers.utils.has_file(
                 self.name, "tokenizer_config.json", revision=self.options.model_revision
             )
-            name, hub = (self.name, self.hub) if own else (self.base, self.base_hub)
-            return transformers.AutoTokenizer.from_pretrained(name, **hub)
+        return load_tokenizer(self.name, **self.hub) if own else load_tokenizer(self.base, **self.base_hub)
 
     def identity(self) -> dict[str, Any]:
         """What tells this model from another, even from one that has since been saved in its place."""
@@ -102,10 +99,12 @@ class LocalModel:
         return generate, getattr(model.config.get_text_config(), "max_position_embeddings", None)
 
     def _load(self) -> Any:
+        on_cpu = not torch.accelerator.is_available()
+        best = "bfloat16" if suits_bf16(on_cpu) else "float32"
         model = transformers.AutoModelForCausalLM.from_pretrained(
             self.base,
-            dtype=_best_dtype() if self.options.dtype == "auto" else self.options.dtype,
-            device_map="auto" if torch.accelerator.is_available() else None,
+            dtype=best if self.options.dtype == "auto" else self.options.dtype,
+            device_map=None if on_cpu else "auto",
             **self.base_hub,
         )
         if not self.adapter:
@@ -146,24 +145,9 @@ class LocalModel:
         return generate, engine.llm_engine.model_config.max_model_len
 
 
-def load_tokenizer(options: Options) -> Any:
-    if not isinstance(options.tokenizer, str | Path):
-        return options.tokenizer
-    with _loading(str(options.tokenizer)):
-        return transformers.AutoTokenizer.from_pretrained(
-            options.tokenizer, trust_remote_code=options.trust_remote_code
-        )
-
-
 @contextmanager
 def _loading(name: str) -> Iterator[None]:
     try:
         yield
     except (OSError, ValueError) as error:
         raise ConfigError(f"Could not load {name!r}: {error}") from error
-
-
-def _best_dtype() -> str:
-    if torch.cuda.is_available():
-        return "bfloat16" if torch.cuda.is_bf16_supported(including_emulation=False) else "float32"
-    return "bfloat16" if has_fast_bf16() else "float32"

@@ -11,7 +11,7 @@ from typing import Any
 
 from rltasks.curriculum import Arm
 from rltasks.drawing import Drawer, Sample
-from rltasks.entries import Entry
+from rltasks.entries import Entry, task_specs
 from rltasks.environment import MAX_ROWS, Environment
 from rltasks.errors import ConfigError, check_number
 from rltasks.evaluation.options import Options
@@ -78,13 +78,8 @@ def verdict(figures: Mapping[str, Any]) -> str:
 
 
 def _with_all_levels(recipe: Recipe) -> Recipe:
-    def widened(item: Any) -> Any:
-        spec = item if isinstance(item, Mapping) else {"name": item}
-        return spec if spec.get("config") else {"levels": "all", **spec}
-
-    tasks = recipe.keys.get("tasks") or []
-    items = tasks if isinstance(tasks, list | tuple) else [tasks]
-    return Recipe(recipe.name, {**recipe.keys, "tasks": list(map(widened, items))})
+    specs = [spec if spec.get("config") else {"levels": "all", **spec} for spec in task_specs(recipe.keys.get("tasks"))]
+    return Recipe(recipe.name, {**recipe.keys, "tasks": specs})
 
 
 def _draw(env: Environment, tokenizer: Any, size: int) -> list[Sample]:

@@ -8,7 +8,7 @@ from rltasks.drawing import Sample
 from rltasks.rollouts import Played
 from rltasks.task import stable_hash
 
-FORMAT = 1  # of every file that an evaluation writes
+FORMAT = 1  # of every file that an evaluation or a run writes
 
 
 class Reply(NamedTuple):

@@ -46,7 +46,7 @@ class TokenBackend:
             chunk = order[start : start + size]
             answered = []
             for at, tokens in zip(chunk, self.generate([prompts[at] for at in chunk]), strict=True):
-                truncated = len(tokens) >= self.max_new_tokens and tokens[-1] not in self.template.stop_tokens
+                truncated = self.template.is_cut(tokens, self.max_new_tokens)
                 reply = Reply(self.template.decode(tokens), truncated, len(prompts[at]), len(tokens), tokens=tokens)
                 keep(requests[at], reply)
                 answered.append((requests[at], reply))

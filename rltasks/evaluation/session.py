@@ -15,7 +15,7 @@ from typing import Any
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
-from rltasks.chat.template import Template
+from rltasks.chat.template import Template, load_tokenizer
 from rltasks.drawing import Sample
 from rltasks.environment import Environment
 from rltasks.errors import ConfigError
@@ -109,17 +109,15 @@ class Session:
             from rltasks.evaluation.local import LocalModel
 
             self.local = LocalModel(options)
+        self.tokenizer = options.tokenizer
+        if isinstance(self.tokenizer, str | Path):
+            self.tokenizer = load_tokenizer(str(self.tokenizer), trust_remote_code=options.trust_remote_code)
+        elif self.tokenizer is None and self.local:
             self.tokenizer = self.local.tokenizer()
-        elif options.tokenizer is not None:
-            from rltasks.evaluation.local import load_tokenizer
-
-            self.tokenizer = load_tokenizer(options)
-        elif env.settings.prefill:
+        if self.tokenizer is None and env.settings.prefill:
             raise ConfigError("A chat endpoint can't take `prefill`. Give `--tokenizer NAME` to send prompts as text.")
-        else:
-            self.tokenizer = None
-            if env.settings.max_prompt_tokens:
-                logger.warning("Without a tokenizer, prompts over `max_prompt_tokens` are not left out.")
+        if self.tokenizer is None and env.settings.max_prompt_tokens:
+            logger.warning("Without a tokenizer, prompts over `max_prompt_tokens` are not left out.")
 
     def run(self, samples: Sequence[Sample], output: Output, progress: bool) -> Result:
         settings, k = self._settings(samples), self.options.k

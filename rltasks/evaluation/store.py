@@ -22,6 +22,7 @@ from rltasks.evaluation.records import FORMAT, Record, Reply, Request
 logger = logging.getLogger(__name__)
 
 SETTINGS, REPLIES, SAMPLES, SUMMARY = "evaluation.json", "replies.jsonl", "samples.jsonl", "evals.jsonl"
+STEPS = "steps.jsonl"  # a training run has this, beside samples and summaries of its own
 
 
 def read_lines(path: Path) -> Iterator[dict[str, Any]]:

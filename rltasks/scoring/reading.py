@@ -18,9 +18,9 @@ CHANNEL_TOKENS = ("<|channel|>", "<|message|>", "<|channel>", "<channel|>")  # o
 _OPENINGS = (
     "<think>", "<seed:think>", "[THINK]", "<|channel|>analysis<|message|>", "<|channel>thought", "<answer>", "\\boxed{"
 )  # fmt: skip
-_THINK = re.compile(
-    r"<(?:think|thinking|seed:think|\|channel)>|\[THINK\]|<\|channel\|>(?:analysis|commentary)"
-    r"|(?P<end></(?:think|thinking|seed:think)>|\[/THINK\]|<channel\|>|<\|channel\|>final<\|message\|>)"
+_THINK = re.compile(  # one fixed first character lets the search skip through the reasoning
+    r"<(?:(?:think|thinking|seed:think|\|channel)>|\|channel\|>(?:analysis|commentary)"
+    r"|(?P<end>/(?:think|thinking|seed:think)>|channel\|>|\|channel\|>final<\|message\|>))"
 )
 _BOX_OR_BRACE = re.compile(r"\\(?:boxed|fbox) ?\{|\\.|[{}]", re.DOTALL)
 _PROSE_NUMBER = re.compile(rf"(?<![\w.])(?>{NUMBER.pattern})(?:/\d+)?|(?<=\.\.)\d+", re.ASCII)
@@ -80,8 +80,8 @@ def visible_text(completion: Completion, opening: str = "") -> tuple[str, bool]:
         if any(reply.get(key) is not None for key in ("reasoning_content", "reasoning", "thinking")):
             opening = ""  # the parser has already taken the block that the prompt opened
     text = opening + completion
-    if "think" not in text and "THINK" not in text and "channel" not in text:
-        return text, True
+    if "[" in text:
+        text = text.replace("[THINK]", "<think>").replace("[/THINK]", "</think>")
     kept: list[str] = []
     start, thinking, blocks = 0, False, 0
     for tag in _THINK.finditer(text):

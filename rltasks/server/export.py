@@ -14,10 +14,10 @@ import yaml
 from jinja2 import Template
 from packaging.requirements import Requirement
 
+from rltasks.chat.template import load_tokenizer
 from rltasks.errors import ConfigError
 from rltasks.recipe import Recipe
 from rltasks.rewards import parse_rewards
-from rltasks.server.targets import load_tokenizer
 from rltasks.sources import source_kind
 
 PACKAGE = Path(__file__).parents[1]

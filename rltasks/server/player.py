@@ -3,11 +3,10 @@
 import secrets
 from typing import Any
 
-from rltasks.drawing import Sample
-from rltasks.episodes import Episodes, Observation, _Sequence
+from rltasks.episodes import Episodes, Observation
 from rltasks.errors import ConfigError, check_names, check_number
-from rltasks.rollouts import Played
 from rltasks.scoring.spelling import spellings
+from rltasks.series import Found, Series
 from rltasks.server.catalog import Catalog, Item
 from rltasks.server.datasets import GymDataset
 from rltasks.server.items import gym_of
@@ -15,7 +14,7 @@ from rltasks.server.limits import MAX_DATASET_SIZE
 from rltasks.task import Split, Task
 
 RESET_ARGUMENTS = ("seed", "index", "task", "level", "split", "size", "dataset_name", "dataset_config", "dataset_specs")
-SPLITS: dict[str, Split] = {"validation": "test", "eval": "test", "dev": "test"}  # as reasoning-core's server
+OTHER_NAMES: dict[str, Split] = {"validation": "test", "eval": "test", "dev": "test"}  # as reasoning-core's server
 MAX_QUICK_ANSWER = 2000  # characters
 
 
@@ -28,11 +27,11 @@ class Player(Episodes):
         self.item: Item | None = None
         self._dataset: GymDataset | None = None
         self._sized: dict[str, Any] = {}  # the arguments of the last reset that gave a `size`
-        self._sequence = self._sequence._replace(split=catalog.default_split)
+        self._series = self._series._replace(split=catalog.default_split)
 
     @property
     def split(self) -> str | None:
-        return None if self._dataset else self._sequence.split
+        return None if self._dataset else self._series.split
 
     def begin(self, arguments: dict[str, Any]) -> Observation:
         """Reset, by the arguments of `Episodes` or those of OpenEnv's reasoning-gym and reasoning-core servers."""
@@ -41,8 +40,7 @@ class Player(Episodes):
         check_number("seed", arguments.get("seed", 0), least=-(2**64), most=2**64, whole=True)
         if dataset := self._dataset_of(arguments) if arguments else self._dataset:
             self.item, self._dataset = dataset.next(), dataset
-            self._sample, self._played, self._turns = self.item.sample, Played(), []
-            return self._observe(self.item.sample)
+            return self._start(self.item.sample)
         observation = self._next_of(arguments)
         self._dataset = None
         return observation
@@ -86,22 +84,22 @@ class Player(Episodes):
         if going_on and self._next < self._sized.get("size", float("inf")):
             return self.reset()
         if going_on:
-            return self.reset(index=0, **self._sequence._asdict())
+            return self.reset(index=0, **self._series._asdict())
         name, split = arguments.get("task", arguments.get("dataset_name")), arguments.get("split")
         observation = self.reset(
             seed=arguments.get("seed"),
             index=arguments.get("index", 0 if "size" in arguments else None),
             task=None if name is None else self.catalog.find(name).label,
             level=arguments.get("level"),
-            split=self.catalog.default_split if split is None else SPLITS.get(str(split), split),
+            split=self.catalog.default_split if split is None else OTHER_NAMES.get(str(split), split),
         )
         self._sized = arguments if "size" in arguments else {}
         return observation
 
-    def _draw(self, sequence: _Sequence, index: int, wrap: bool) -> tuple[Sample, int, int]:
-        def draw() -> Item:
-            sample, _, following = Episodes._draw(self, sequence, index, wrap)
+    def _find(self, series: Series, place: int, wrap: bool) -> Found:
+        def find() -> Item:
+            sample, _, following = Episodes._find(self, series, place, wrap)
             return Item(sample, sample.problem.data, following)
 
-        self.item = self.catalog.items.get((sequence, index, wrap), draw)
-        return self.item.sample, index, self.item.following
+        self.item = self.catalog.items.get((series, place, wrap), find)
+        return Found(self.item.sample, place, self.item.following)

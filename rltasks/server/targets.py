@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from rltasks.entries import _as_list
+from rltasks.entries import task_specs
 from rltasks.errors import ConfigError, require
 from rltasks.recipe import Recipe
 from rltasks.rewards import parse_rewards
@@ -21,7 +21,7 @@ def merged_recipe(targets: Sequence[str]) -> Recipe:
         if recipe.options:  # a mistyped key may hide among these, and reading the environment finds it
             recipe.environment()
         for key in ("tasks", "eval_tasks"):
-            keys[key] += [spec for spec in _as_list(recipe.keys.get(key), key) if spec not in keys[key]]
+            keys[key] += [spec for spec in task_specs(recipe.keys.get(key), key) if spec not in keys[key]]
         given = {key: value for key, value in recipe.keys.items() if value is not None}
         for key in (*SERVED_KEYS, *["max_completion_length"] * ("length" in parse_rewards(given.get("rewards")))):
             if key in given and keys.setdefault(key, given[key]) != given[key] and key != "seed":
@@ -36,12 +36,3 @@ def _recipe(target: str) -> Recipe:
         require("reasoning_core", "core")
         return Recipe(target, {"tasks": [f"core:{name}" for name in core.names()]})
     return Recipe.read(target)
-
-
-def load_tokenizer(name: str) -> Any:
-    from transformers import AutoTokenizer
-
-    try:
-        return AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-    except (OSError, ValueError) as error:
-        raise ConfigError(f"Could not load the tokenizer {name!r}: {error}") from error

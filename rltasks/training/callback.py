@@ -134,7 +134,6 @@ class CurriculumCallback(SavedStream):
         groups = [group_of(one, scores[at * size : (at + 1) * size]) for at, one in enumerate(self._batches[number])]
         if state.is_world_process_zero:
             if number > self.stream.observed:
-                self.stream.observe(groups)
-                self.stream.finish_batch(number)
+                self.stream.observe(number, groups)
             for name, value in self.stream.metrics(groups).items():
                 log_metric(name, value)

@@ -55,6 +55,5 @@ def collect(
     if first < size:
         for rollouts, rest in zip(chosen, roll(stream.batches[number], size - first), strict=True):
             rollouts.episodes.extend(rest.episodes)
-    stream.observe([rollouts.group for rollouts in played])
-    stream.finish_batch(number)
+    stream.observe(number, [rollouts.group for rollouts in played])
     return chosen, played

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from trl import GRPOConfig, ModelConfig
 
-from rltasks.engine.cpu import has_fast_bf16
+from rltasks.engine.precision import suits_bf16
 from rltasks.errors import ConfigError, check_names
 from rltasks.training import planning
 
@@ -72,8 +72,7 @@ def build_configs(options: Mapping[str, Any]) -> tuple[GRPOConfig, ModelConfig]:
     on_cpu = options.get("use_cpu", not torch.accelerator.is_available())
     defaults: dict[str, Any] = {"use_cpu": on_cpu, "report_to": "none", "dataloader_pin_memory": False}
     if not options.get("fp16"):
-        native = not torch.cuda.is_available() or torch.cuda.is_bf16_supported(including_emulation=False)
-        defaults["bf16"] = has_fast_bf16() if on_cpu else native
+        defaults["bf16"] = suits_bf16(on_cpu)
     if options.get("eval_steps"):
         defaults["eval_strategy"] = "steps"
     given = {**defaults, **options}

@@ -10,13 +10,13 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from rltasks.evaluation.store import read_lines, write_lines
+from rltasks.evaluation.records import FORMAT
+from rltasks.evaluation.store import SAMPLES, STEPS, SUMMARY, read_lines, write_lines
 from rltasks.training.collecting import Rollouts
 
 logger = logging.getLogger(__name__)
 
-FORMAT = 1
-FILES = ("evals.jsonl", "steps.jsonl", "samples.jsonl")
+FILES = (SUMMARY, STEPS, SAMPLES)
 SAMPLES_PER_BATCH = 4
 WATCHED_BATCHES = 3
 WATCHED_GROUPS = 24  # fewer than this without signal can be chance
@@ -36,7 +36,7 @@ class RunLog:
         return any((self.folder / name).exists() for name in FILES)
 
     def read(self, name: str) -> list[dict[str, Any]]:
-        return list(read_lines(self.folder / name)) if (self.folder / name).exists() else []
+        return list(read_lines(self.folder / name))
 
     def start(self, step: int) -> None:
         """Go on from `step`. Lines that a killed run wrote after its checkpoint are about to be written again."""
@@ -44,7 +44,7 @@ class RunLog:
         kept = {name: [line for line in self.read(name) if step and line["step"] <= step] for name in FILES}
         for name, lines in kept.items():
             write_lines(self.folder / name, lines)
-        last = kept["steps.jsonl"][-1] if kept["steps.jsonl"] else {}
+        last = kept[STEPS][-1] if kept[STEPS] else {}
         self.rollouts, self._last = last.get("rollouts", 0), time.monotonic()
         self._started = self._last - last.get("seconds", 0)
         self._spent.clear()
@@ -78,7 +78,7 @@ class RunLog:
             about = {"step": step, "task": problem.task, "level": problem.level, "question": problem.question}
             reply = {"completion": one.replies[-1], "extracted": one.grade.reading.answer, "answer": problem.answer}
             verdict = {"correct": one.grade.score.correct, "truncated": one.truncated}
-            self._append("samples.jsonl", {**about, **reply, **verdict})
+            self._append(SAMPLES, {**about, **reply, **verdict})
         self._watch(line)
 
     def end_batch(self) -> None:
@@ -86,13 +86,13 @@ class RunLog:
             now = time.monotonic()
             spent = {**self._spent, "update": now - self._last - sum(self._spent.values())}
             times = {phase: round(seconds, 4) for phase, seconds in spent.items()}
-            self._append("steps.jsonl", {**self._pending, "seconds": round(now - self._started, 2), "time": times})
+            self._append(STEPS, {**self._pending, "seconds": round(now - self._started, 2), "time": times})
             self._pending, self._last = None, now
             self._spent.clear()
 
     def add_evaluation(self, step: int, summary: Mapping[str, Any]) -> None:
         seconds = round(time.monotonic() - self._started, 2)
-        self._append("evals.jsonl", {"step": step, **summary, "rollouts": self.rollouts, "seconds": seconds})
+        self._append(SUMMARY, {"step": step, **summary, "rollouts": self.rollouts, "seconds": seconds})
 
     def _append(self, name: str, line: Mapping[str, Any]) -> None:
         with (self.folder / name).open("a") as file:

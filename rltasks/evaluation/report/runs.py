@@ -10,12 +10,11 @@ from typing import Any, TypeVar
 
 from rltasks.errors import ConfigError
 from rltasks.evaluation.statistics import summarise
-from rltasks.evaluation.store import SAMPLES, SETTINGS, SUMMARY, read_lines, read_records
+from rltasks.evaluation.store import SAMPLES, SETTINGS, STEPS, SUMMARY, read_lines, read_records
 
 T = TypeVar("T")
 Line = Mapping[str, Any]
 
-STEPS = "steps.jsonl"
 MAX_POINTS = 500  # on a curve
 MAX_COLUMNS = 120  # of a heat map
 MAX_SAMPLES = 3000

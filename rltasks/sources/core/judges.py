@@ -16,11 +16,9 @@ from itertools import pairwise
 from typing import Any
 
 from rltasks.scoring.compare import parse_number
-from rltasks.task import Problem
+from rltasks.task import MOST_PARTIAL, Problem
 
 Judge = Callable[[str, Problem], float]
-
-NEARLY = 0.99  # the most that a wrong answer earns under `partial_credit`
 
 _TOKEN = re.compile(r"\w+|\S")
 _QUOTES = "'\"`"
@@ -51,7 +49,7 @@ def _unquoted(text: str) -> str:
 def _similarity(given: Sequence[str], wanted: Sequence[str]) -> float:
     from rapidfuzz.distance import Levenshtein
 
-    return min(NEARLY, Levenshtein.normalized_similarity(given, wanted))
+    return min(MOST_PARTIAL, Levenshtein.normalized_similarity(given, wanted))
 
 
 def words(answer: str, problem: Problem) -> float:
@@ -101,7 +99,7 @@ def scalar(answer: str, problem: Problem) -> float:
     if given is None or given == wanted:
         return float(given == wanted)
     error = abs(given - wanted) / (abs(wanted) + 1)
-    return min(NEARLY, math.exp(-10 * error)) if error < 1 else 0.0
+    return min(MOST_PARTIAL, math.exp(-10 * error)) if error < 1 else 0.0
 
 
 def parse_rational(text: str) -> Fraction | None:
@@ -178,7 +176,7 @@ def path(answer: str, problem: Problem) -> float:
     if not all(hop in costs for nodes in (given, wanted) for hop in pairwise(nodes)):
         return 0.0
     cost, least = (sum(costs[hop] for hop in pairwise(nodes)) for nodes in (given, wanted))
-    return min(NEARLY if "lexicograph" in problem.question else 1.0, least / cost)
+    return min(MOST_PARTIAL if "lexicograph" in problem.question else 1.0, least / cost)
 
 
 def _literal(text: str, problem: Problem) -> Any:

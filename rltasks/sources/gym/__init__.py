@@ -12,7 +12,6 @@ from typing import Any
 
 from rltasks import workers
 from rltasks.errors import ConfigError, TaskError, check_names
-from rltasks.scoring.expressions import Unreadable
 from rltasks.sources.gym import algebra, arithmetic, codeio, grids, logic, moves, propositions, texts
 from rltasks.sources.gym.configs import Config, build, refuse_reserved, to_json, typed
 from rltasks.sources.gym.ignored import fits, stand_ins
@@ -37,6 +36,7 @@ QUICK_LENGTH = 20_000  # characters; a longer answer goes to a worker, where the
 
 class GymTask(Task):
     scratch = True
+    global_random = False  # `item_of` seeds them
     generate_timeout = 30.0  # a last resort: searches are bounded by counts
 
     def __init__(self, name: str, configs: list[Config]) -> None:
@@ -52,9 +52,10 @@ class GymTask(Task):
         return GymTask(self.name, [])
 
     def generate(self, rng: random.Random, level: int) -> Problem | None:
-        with suppress(Broken):
+        try:
             return self._draw(self.configs[level], rng)
-        return None
+        except Broken:
+            return None
 
     def entry(self, config: Mapping[str, Any], seed: int, index: int) -> tuple[Problem | None, dict[str, Any]]:
         """Upstream's `create_dataset(name, seed=seed, **config)[index]`: a problem unless it is broken, and metadata.
@@ -72,11 +73,11 @@ class GymTask(Task):
         return None, metadata
 
     def score(self, answer: str, problem: Problem) -> float:
-        rule, answer, best = RULES[self.name], answer.strip(), 0.0
-        for text in {answer} if rule.verbatim else {answer, untypeset(answer)}:
-            with suppress(Unreadable):
-                best = max(best, float(rule.score(text, problem)))
-        return best
+        rule, answer = RULES[self.name], answer.strip()
+        value = rule.value(answer, problem)
+        if value == 1 or rule.verbatim or (plain := untypeset(answer)) == answer:
+            return value
+        return max(value, rule.value(plain, problem))
 
     def quick_score(self, answer: str, problem: Problem) -> float | None:
         if answer == problem.answer:

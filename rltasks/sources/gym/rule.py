@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any, NamedTuple
 
-from rltasks.task import Problem
-
-MOST_PARTIAL = 0.99  # a wrong answer stays below a right one, however near it is
+from rltasks.scoring.expressions import Unreadable
+from rltasks.task import MOST_PARTIAL, Problem
 
 
 class Broken(Exception):
@@ -33,6 +32,12 @@ class Rule(NamedTuple):
     slow: bool = False  # `score` imports a library or isn't linear, so only a worker runs it
     verbatim: bool = False  # quotes and backslashes are part of the answer
     note: str = ""  # a convention that the reference follows and upstream's question leaves out
+
+    def value(self, answer: str, problem: Problem) -> float:
+        try:
+            return max(0.0, float(self.score(answer, problem)))
+        except Unreadable:
+            return 0.0
 
 
 def require(condition: object, fault: str) -> None:

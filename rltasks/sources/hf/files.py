@@ -99,10 +99,10 @@ def _json_values(file: IO[str], chunk: int = 1 << 20) -> Iterator[tuple[int, Any
 
 def _unwrap(value: Any) -> list[Any]:
     """The rows in a value: itself, or those of a wrapper such as `{"data": [...]}`."""
-    if isinstance(value, dict):
+    if isinstance(value, dict) and value.keys().isdisjoint(("question", "problem", "prompt", "answer")):
         for key in ("data", "rows", "items", "records", "examples", "questions", "problems"):
             if isinstance(rows := value.get(key), list) and rows and isinstance(rows[0], dict):
-                return rows if value.keys().isdisjoint(("question", "problem", "prompt", "answer")) else [value]
+                return rows
     return [value]
 
 

@@ -16,7 +16,7 @@ import numpy as np
 
 from rltasks.errors import ConfigError, check_number
 from rltasks.sources.hf.repeats import question_key
-from rltasks.task import FiniteTask, Problem, Split, Task, split_of, stable_hash
+from rltasks.task import SPLITS, FiniteTask, Problem, Split, Task, split_of, stable_hash
 
 logger = logging.getLogger(__name__)
 
@@ -25,7 +25,6 @@ MAX_LEVELS = 64  # more distinct values than this are cut into bands,
 BANDS = 10  # this many
 
 Row = Mapping[str, Any]
-SPLITS: tuple[Split, ...] = ("train", "test")
 
 _INDEX = np.dtype([("start", "<i8"), ("key", "<u8"), ("level", "<f4")])
 _START = struct.Struct("<q")

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 
 from rltasks.errors import ConfigError, TaskError
 from rltasks.sources.openenv.sessions import Reply, Session, pool_for
-from rltasks.task import TEST_ONE_IN, Problem, Split, Task, Turn, stable_hash
+from rltasks.task import SPLITS, TEST_ONE_IN, Problem, Split, Task, Turn, stable_hash
 
 TEXT_FIELDS = ("question", "prompt", "problem", "instruction", "text", "message", "observation")
 PROBES = 4  # seeds tried, to learn how a server behaves
@@ -115,7 +115,7 @@ class RemoteTask(Task):
                 )
                 if again != questions[0]:
                     raise TaskError(f"{self.name} asks different questions for the same seed. {_SEEDS}")
-                has_splits = first.observation.get("split") in ("train", "test") and "split" not in self.arguments
+                has_splits = first.observation.get("split") in SPLITS and "split" not in self.arguments
                 self._habits = Habits(field, reveals, has_splits, not reveals and len(set(questions)) == 1)
             return self._habits
 
