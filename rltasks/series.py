@@ -67,6 +67,10 @@ class Finder:
                 self._following = drawer.cursors[arm]
         return Found(sample, place, self._following)
 
+    def has_made(self, place: int) -> bool:
+        """Whether `find` would return at once."""
+        return place in self._ahead and isinstance(self._ahead[place][1], Sample)
+
     def _take(self, place: int) -> tuple[Arm, Sample | Skipped]:
         if place not in self._ahead:
             count, start = self._batch if place == self._following else 1, time.monotonic()

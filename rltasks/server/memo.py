@@ -18,7 +18,8 @@ class Memo(Generic[T]):
         self._making: dict[Hashable, Future[T]] = {}
         self._kept: OrderedDict[Hashable, tuple[T, int]] = OrderedDict()
 
-    def get(self, key: Hashable, make: Callable[[], T]) -> T:
+    def get(self, key: Hashable, make: Callable[[], T], wait: bool = True) -> T:
+        """Without `wait`, a value that another thread is making is made again."""
         with self._lock:
             if key in self._kept:
                 self._kept.move_to_end(key)
@@ -32,7 +33,7 @@ class Memo(Generic[T]):
             except BaseException as error:
                 own.set_exception(error)
             del self._making[key]
-        return future.result()
+        return future.result() if wait or future.done() else make()
 
     def _keep(self, key: Hashable, value: T) -> None:
         weight = self._weigh(value)

@@ -46,7 +46,9 @@ class Player(Episodes):
         return observation
 
     def begins_at_once(self, arguments: dict[str, Any]) -> bool:
-        return not arguments and self._dataset is not None and self._dataset.ready
+        if arguments:
+            return False
+        return self._dataset.ready if self._dataset else self._within_size and self._has_made(self._series, self._next)
 
     def steps_at_once(self, reply: str) -> bool:
         """Whether a step would wait for no worker, server or code of the operator's."""
@@ -58,6 +60,13 @@ class Player(Episodes):
         return type(task).respond is Task.respond and (
             answer is None or all(task.quick_score(spelling, problem) is not None for spelling in spellings(answer))
         )
+
+    @property
+    def _within_size(self) -> bool:
+        return self._next < self._sized.get("size", float("inf"))
+
+    def _has_made(self, series: Series, place: int) -> bool:
+        return self._finder is not None and self._finder.series == series and self._finder.has_made(place)
 
     def _dataset_of(self, arguments: dict[str, Any]) -> GymDataset | None:
         name, config = arguments.get("dataset_name"), arguments.get("dataset_config", {})
@@ -81,7 +90,7 @@ class Player(Episodes):
     def _next_of(self, arguments: dict[str, Any]) -> Observation:
         """With a `size`, a sequence is a dataset: it goes on for a bare or repeated reset, and then starts again."""
         going_on = not arguments or (arguments == self._sized and "index" not in arguments and not self._dataset)
-        if going_on and self._next < self._sized.get("size", float("inf")):
+        if going_on and self._within_size:
             return self.reset()
         if going_on:
             return self.reset(index=0, **self._series._asdict())
@@ -101,5 +110,5 @@ class Player(Episodes):
             sample, _, following = Episodes._find(self, series, place, wrap)
             return Item(sample, sample.problem.data, following)
 
-        self.item = self.catalog.items.get((series, place, wrap), find)
+        self.item = self.catalog.items.get((series, place, wrap), find, wait=not self._has_made(series, place))
         return Found(self.item.sample, place, self.item.following)
