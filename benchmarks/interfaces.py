@@ -1,13 +1,22 @@
 """The time of each command's start, and of the Python interfaces at a usual size and at ten times that."""
 
-import argparse
+import json
 import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
+from websockets.sync.client import connect
+
 import rltasks
+from rltasks.evaluation import write_report
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from fake_endpoint import completion, endpoint  # noqa: E402
+from serving import Command  # noqa: E402
+from synthetic_run import write_run  # noqa: E402
 
 TASKS = ["bitwise_arithmetic", "group_anagrams", "largest_island", "rotate_matrix", "dice", "course_schedule"]
 
@@ -19,8 +28,8 @@ def timed(label, function, *args):
     return result
 
 
-def command(*words):
-    subprocess.run([sys.executable, *words], check=True, capture_output=True)
+def command(folder, *words):
+    subprocess.run([sys.executable, *words], cwd=folder, check=True, capture_output=True)
 
 
 def score(env, rows):
@@ -46,51 +55,60 @@ def wait_for_slow_problems():
     print(f"{'waiting for slow problems, after the first':44} {sum(waits[1:]) / 10:7.2%} of a step")
 
 
-def memory_over_steps(steps):
+def commands(folder, url):
+    """Each command on a small job, so that its time is its start."""
     import harness
-    import psutil
-    import transformers
-    import trl
 
-    class Watch(transformers.TrainerCallback):
-        def on_step_end(self, args, state, control, **_):
-            if state.global_step % (steps // 5) == 0:
-                family = [psutil.Process(), *psutil.Process().children()]
-                print(f"step {state.global_step}: {sum(one.memory_info().rss for one in family) >> 20} MiB", flush=True)
-
-    with tempfile.TemporaryDirectory() as folder:
-        sizes = {"num_generations": 2, "per_device_train_batch_size": 4, "max_completion_length": 2}
-        args = trl.GRPOConfig(folder, max_steps=steps, use_cpu=True, bf16=False, save_strategy="no", **sizes)
-        trainer = rltasks.GRPOTrainer(
-            harness.build_model("tiny", "float32"),
-            args=args,
-            env=rltasks.mix([{"name": name, "levels": [0, 1]} for name in ("chain_sum", "gcd")], curriculum="adaptive"),
-            processing_class=harness.build_tokenizer(2048),
-            callbacks=[Watch()],
-        )
-        trainer.remove_callback(transformers.ProgressCallback)
-        trainer.train()
-        from rltasks.evaluation.report import write_report
-
-        timed(f"report of {steps:,} steps", write_report, [Path(folder)])
+    harness.build_model("tiny", "float32").save_pretrained(folder / "model")
+    harness.build_tokenizer(2048).save_pretrained(folder / "model")
+    timed("import rltasks", command, folder, "-c", "import rltasks")
+    for words in (
+        "--help",
+        "train --help",
+        "list",
+        "show dice",
+        "check dice",
+        f"eval dice --size 8 --output one --model any --base-url {url}",
+        f"profile dice --size 1 --model any --base-url {url}",
+        "rescore one dice --output two",
+        "compare one two",
+        "report one",
+        "train dice --max_steps 1 --max_completion_length 2 --eval_size 8 --model_name_or_path model",
+    ):
+        timed(f"rltasks {words:.30}", command, folder, "-m", "rltasks", *words.split())
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--memory", type=int, metavar="STEPS", help="instead, watch memory while a tiny model trains")
-    if steps := parser.parse_args().memory:
-        return memory_over_steps(steps)
-    timed("import rltasks", command, "-c", "import rltasks")
-    for words in ("--help", "train --help", "eval --help", "serve --help", "list", "show dice", "check dice"):
-        timed(f"rltasks {words}", command, "-m", "rltasks", *words.split())
+def play_served(url, count):
+    with connect(url.replace("http", "ws") + "/ws", proxy=None) as session:
+        for kind, data in [("reset", {"seed": count}), *[("step", {"answer": "1"}), ("reset", {})] * count]:
+            session.send(json.dumps({"type": kind, "data": data}))
+            assert json.loads(session.recv())["type"] == "observation"
+
+
+def calls(folder, url, served):
     env = timed("mix of six tasks", rltasks.mix, TASKS)
     timed("first dataset, with the workers' start", env.dataset, 100)
+    evaluate = partial(rltasks.evaluate, env, "any", base_url=url, progress=False)
+    evaluate(size=8)
     for size in (1_000, 10_000):
         rows = timed(f"dataset of {size:,}", env.dataset, size)[:]
         timed(f"rewards for {size:,}", score, env, rows)
         timed(f"held-out set of {size // 4:,}", env.held_out, size // 4)
         timed(f"{size:,} episodes", play, env, size)
-    return wait_for_slow_problems()
+        timed(f"{size:,} served episodes", play_served, served, size)
+        timed(f"evaluation of {size // 4:,}", partial(evaluate, size=size // 4, output=folder / f"eval-{size}"))
+        timed(f"report of {size:,} steps", write_report, write_run(folder / f"run-{size}", size, TASKS))
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder, endpoint(lambda *_: completion("<answer>4</answer>")) as model:
+        server = timed("rltasks serve, until it listens", Command, *TASKS)
+        try:
+            calls(Path(folder), model.url, server.url)
+        finally:
+            server.kill()
+        commands(Path(folder), model.url)
+    wait_for_slow_problems()
 
 
 if __name__ == "__main__":

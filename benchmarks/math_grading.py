@@ -22,6 +22,11 @@ WARM_UP = [(rf"\boxed{{{one.replace('N', '901')}}}", other.replace("N", "902")) 
 OPENERS = {
     "rltasks": ("import rltasks.environment, rltasks.sources.hf", "rltasks.make('hf:' + path)"),
     "datasets": ("import datasets", "datasets.load_dataset('json', data_files=path, cache_dir=path + '.cache')"),
+    "datasets, mapped to prompts": (
+        "import datasets",
+        "datasets.load_dataset('json', data_files=path, cache_dir=path + '.mapped').map(lambda row: "
+        "{'prompt': [{'role': 'user', 'content': row['question']}], 'answer': row['answer'].split('####')[-1]})",
+    ),
 }
 MEASURE = """
 import sys, time
@@ -117,7 +122,7 @@ def grading(data, folder):
 
 
 def opening(rows, folder):
-    print(f"{'opened by':10}{'rows':>11}{'file MB':>9}{'added peak MB':>15}{'CPU s':>7}")
+    print(f"{'opened by':28}{'rows':>11}{'file MB':>9}{'added peak MB':>15}{'CPU s':>7}")
     story = "A baker sells loaves in the morning and rolls in the afternoon, and counts the takings at night. " * 2
     for count in (rows // 10, rows):
         path = folder / f"{count}.jsonl"
@@ -126,7 +131,7 @@ def opening(rows, folder):
         for name, code in OPENERS.items():
             run = subprocess.run([sys.executable, "-c", MEASURE.format(*code), path], capture_output=True, check=True)
             memory, seconds = map(float, run.stdout.split())
-            print(f"{name:10}{count:11,}{path.stat().st_size / 2**20:9.0f}{memory:15.0f}{seconds:7.1f}")
+            print(f"{name:28}{count:11,}{path.stat().st_size / 2**20:9.0f}{memory:15.0f}{seconds:7.1f}")
 
 
 def main():

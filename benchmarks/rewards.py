@@ -77,18 +77,18 @@ def upstream_scoring(names, count, length):
     return seconds(run, 3)
 
 
-def our_dataset(names, count):
+def our_dataset(names, count, repeats=1):
     env = rltasks.mix(names)
     env.dataset(4 * worker_count() * len(names))
-    return seconds(lambda: env.dataset(count))
+    return seconds(lambda: env.dataset(count), repeats)
 
 
-def upstream_dataset(names, count):
+def upstream_dataset(names, count, repeats=1):
     def row(item):
         system = {"role": "system", "content": SYSTEM_PROMPTS["default"]}
         return {"prompt": [system, {"role": "user", "content": item["question"]}], "answer": item["answer"]}
 
-    return seconds(lambda: datasets.Dataset.from_list([row(item) for _, item in upstream_items(names, count)]))
+    return seconds(lambda: datasets.Dataset.from_list([row(item) for _, item in upstream_items(names, count)]), repeats)
 
 
 def slow_work(args):
@@ -121,7 +121,8 @@ def main():
     print(f"{'work':<58}{'upstream ms':>12}{'rltasks ms':>12}{'ratio':>9}")
     scoring = (MIX, args.completions, args.length)
     show(f"score {args.completions:,} completions, {len(MIX)} tasks", upstream_scoring(*scoring), our_scoring(*scoring))
-    show(f"build {args.rows:,} rows of cheap tasks", upstream_dataset(CHEAP, args.rows), our_dataset(CHEAP, args.rows))
+    cheap = (CHEAP, args.rows, 3)
+    show(f"build {args.rows:,} rows of cheap tasks", upstream_dataset(*cheap), our_dataset(*cheap))
     building = upstream_dataset([SLOW_GENERATOR], args.slow_rows)
     checking = upstream_scoring([SLOW_SCORER], args.slow_answers, args.length)
     for count, (built, checked) in {1: slow_work_on_one_worker(args), worker_count(): slow_work(args)}.items():
