@@ -43,8 +43,8 @@ class Stopwatch(transformers.TrainerCallback):
             control.should_training_stop = self.accuracy >= self.args.target or self.seconds > self.args.limit
 
 
-def race(side, args):
-    keys = {**overrides(args.mix, 200, 1), "seed": args.seed, "eval_steps": None, "logging_strategy": "no"}
+def race(side, seed, args):
+    keys = {**overrides(args.mix, 200, 1), "seed": seed, "eval_steps": None, "logging_strategy": "no"}
     if side == "trl":
         keys |= {"per_device_train_batch_size": args.micro_batch, "gradient_accumulation_steps": 64 // args.micro_batch}
     with tempfile.TemporaryDirectory() as folder:
@@ -59,7 +59,10 @@ def race(side, args):
         trainer.add_callback(watch := Stopwatch(env, trainer.processing_class, args))
         trainer.train()
     reached = "reached" if watch.accuracy >= args.target else "had not reached"
-    print(f"{side} {reached} {args.target:.0%} after {watch.step} steps and {watch.seconds:.0f} s", flush=True)
+    print(
+        f"seed {seed}: {side} {reached} {args.target:.0%} after {watch.step} steps and {watch.seconds:.0f} s",
+        flush=True,
+    )
     return watch.seconds
 
 
@@ -69,12 +72,12 @@ def main():
     parser.add_argument("--curriculum", default="adaptive")
     parser.add_argument("--target", type=float, default=0.2)
     parser.add_argument("--every", type=int, default=4, help="steps between evaluations")
-    parser.add_argument("--limit", type=float, default=720, help="seconds of training after which a side gives up")
-    parser.add_argument("--micro-batch", type=int, default=16, help="TRL's")
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--limit", type=float, default=1200, help="seconds of training after which a side gives up")
+    parser.add_argument("--micro-batch", type=int, default=4, help="TRL's: its fastest on two CPU cores")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     args = parser.parse_args()
-    ours, theirs = race("rltasks", args), race("trl", args)
-    print(f"TRL's time over ours: {theirs / ours:.1f}x")
+    ours, theirs = zip(*((race("rltasks", seed, args), race("trl", seed, args)) for seed in args.seeds), strict=True)
+    print(f"TRL's time over ours, summed over the seeds: {sum(theirs) / sum(ours):.1f}x")
 
 
 if __name__ == "__main__":
