@@ -114,7 +114,7 @@ class Episodes:
 
     def _find(self, series: Series, place: int, wrap: bool) -> Found:
         if self._finder is None or self._finder.series != series:
-            self._finder = Finder(self.env, series)
+            self._finder = Finder(self.env, series, self._finder)
         return self._finder.find(place, wrap)
 
     def _start(self, sample: Sample) -> Observation:

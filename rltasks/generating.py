@@ -64,12 +64,8 @@ def generate_one(task: Task, level: int, split: Split | None, seed: int) -> tupl
             raise TaskError(f"`generate` must return an rltasks.Problem with a text question, not {problem!r:.80}.")
         elif split in (None, split_of(problem.question)):
             answer = None if problem.answer is None else str(problem.answer)
-            return (
-                str(problem.question),
-                answer,
-                _as_stored(problem.data) or {},
-                _as_stored(problem.messages),
-            ), slowest
+            data, messages = _as_stored(problem.data) or {}, _as_stored(problem.messages)
+            return (str(problem.question), answer, data, messages), slowest
     if dropped == MAX_ATTEMPTS:
         return Skipped("broken", "its generator drops every problem"), slowest
     return Skipped("other_split", f"it has too few distinct problems, and none falls in the {split} split"), slowest

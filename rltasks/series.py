@@ -5,7 +5,7 @@ import time
 from typing import TYPE_CHECKING, NamedTuple
 
 from rltasks.curriculum import Arm
-from rltasks.drawing import Sample, shares
+from rltasks.drawing import Drawer, Sample, shares
 from rltasks.errors import ConfigError, check_names, check_number
 from rltasks.generating import Skipped
 from rltasks.task import Split, stable_hash
@@ -35,9 +35,14 @@ class Found(NamedTuple):
 class Finder:
     """Finds the problem at any place of one series."""
 
-    def __init__(self, env: "Environment", series: Series) -> None:
-        self.series = series
-        self._drawer = drawer = env.drawer(series.split, seed=series.seed)
+    def __init__(self, env: "Environment", series: Series, last: "Finder | None" = None) -> None:
+        """The player's `last` finder may have put a large dataset in this order already."""
+        self.series: Series = series
+        if last and (last.series.split, last.series.seed) == (series.split, series.seed):
+            drawer = last._drawer
+        else:
+            drawer = env.drawer(series.split, seed=series.seed)
+        self._drawer: Drawer = drawer
         drawer.distinct = False  # or a problem would depend on those played before it
         weights = _weights(env, series)
         self._arms = [arm for arm in weights if not drawer.entries[arm.task].finite or len(drawer.positions(arm))]
