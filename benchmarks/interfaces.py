@@ -1,6 +1,5 @@
 """The time of each command's start, and of the Python interfaces at a usual size and at ten times that."""
 
-import json
 import subprocess
 import sys
 import tempfile
@@ -8,14 +7,12 @@ import time
 from functools import partial
 from pathlib import Path
 
-from websockets.sync.client import connect
-
 import rltasks
 from rltasks.evaluation import write_report
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from fake_endpoint import completion, endpoint  # noqa: E402
-from serving import Command  # noqa: E402
+from serving import Command, client  # noqa: E402
 from synthetic_run import write_run  # noqa: E402
 
 TASKS = ["bitwise_arithmetic", "group_anagrams", "largest_island", "rotate_matrix", "dice", "course_schedule"]
@@ -79,10 +76,11 @@ def commands(folder, url):
 
 
 def play_served(url, count):
-    with connect(url.replace("http", "ws") + "/ws", proxy=None) as session:
-        for kind, data in [("reset", {"seed": count}), *[("step", {"answer": "1"}), ("reset", {})] * count]:
-            session.send(json.dumps({"type": kind, "data": data}))
-            assert json.loads(session.recv())["type"] == "observation"
+    with client(url) as session:
+        session.reset(seed=count)
+        for _ in range(count):
+            session.step("1")
+            session.reset()
 
 
 def calls(folder, url, served):
@@ -102,11 +100,8 @@ def calls(folder, url, served):
 
 def main():
     with tempfile.TemporaryDirectory() as folder, endpoint(lambda *_: completion("<answer>4</answer>")) as model:
-        server = timed("rltasks serve, until it listens", Command, *TASKS)
-        try:
+        with timed("rltasks serve, until it listens", Command, *TASKS) as server:
             calls(Path(folder), model.url, server.url)
-        finally:
-            server.kill()
         commands(Path(folder), model.url)
     wait_for_slow_problems()
 

@@ -54,8 +54,8 @@ class Finder:
 
     def find(self, place: int, wrap: bool) -> Found:
         """A single dataset with no seed is in the source's order, and with `wrap` starts again after its last row."""
-        drawer, (first, *others) = self._drawer, self._arms
-        if not others and drawer.entries[first.task].finite and self.series.seed is None:
+        drawer, first = self._drawer, self._arms[0]
+        if len(self._arms) == 1 and drawer.entries[first.task].finite and self.series.seed is None:
             rows = drawer.positions(first)
             place = place % len(rows) if wrap else place
             check_number("index", place, most=len(rows) - 1, whole=True)
@@ -65,7 +65,8 @@ class Finder:
             if drawer.dry.issuperset(self._arms):
                 raise ConfigError(f"{first.task} gives no usable problem at level {first.level}.")
             arm, outcome = self._take(at)
-            self._following = drawer.cursors[arm] = at = at + 1
+            at += 1
+            self._following = drawer.cursors[arm] = at
             if isinstance(outcome, Sample):
                 sample = outcome
             elif sample := drawer.draw([arm])[0]:

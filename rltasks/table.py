@@ -1,12 +1,11 @@
 """Samples as a `datasets.Dataset`."""
 
-import gc
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from rltasks.drawing import Sample
+from rltasks.garbage import without_collections
 
 if TYPE_CHECKING:
     import datasets
@@ -21,18 +20,6 @@ def to_dataset(chunks: Iterable[Sequence[Sample]], as_text: bool) -> "datasets.D
     schema = pa.schema(
         {"prompt": prompt, "question": text, "answer": text, "task": text, "level": pa.int64(), "problem": text}
     )
-    with _without_collections():
+    with without_collections():  # samples hold no cycles, yet each chunk would set off a search of the whole heap
         tables = [pa.Table.from_pylist([sample.row() for sample in chunk], schema) for chunk in chunks]
     return datasets.Dataset(pa.concat_tables(tables or [schema.empty_table()]), fingerprint=uuid.uuid4().hex)
-
-
-@contextmanager
-def _without_collections() -> Iterator[None]:
-    """Samples hold no cycles, yet each chunk of them would set off a search of the whole heap."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()

@@ -14,6 +14,7 @@ from trl import get_peft_config, get_quantization_config
 from rltasks.environment import Environment
 from rltasks.errors import ConfigError, require
 from rltasks.evaluation.report import write_report
+from rltasks.evaluation.store import SUMMARY
 from rltasks.evaluation.tables import print_before_after
 from rltasks.recipe import OWN_KEYS, Recipe
 from rltasks.training.callback import training_rows
@@ -59,7 +60,7 @@ def train(recipe: Recipe, env: Environment) -> GRPOTrainer:
     trainer.train(args.resume_from_checkpoint)
     trainer.save_model()
     if trainer.is_world_process_zero():
-        evaluations = RunLog(args.output_dir).read("evals.jsonl")
+        evaluations = RunLog(args.output_dir).read(SUMMARY)
         if evaluations:
             print_before_after(evaluations[0], evaluations[-1])
         print(f"The model is in {folder}. Its report is {write_report([folder])}.")

@@ -7,7 +7,6 @@ Upstream reseeds from the operating system, keeps state between problems, reads 
 import datetime
 import decimal
 import functools
-import gc
 import random
 import sys
 from collections import Counter
@@ -17,6 +16,7 @@ from types import SimpleNamespace
 from typing import Any
 from unittest.mock import patch
 
+from rltasks.garbage import without_collections
 from rltasks.task import stable_hash
 from rltasks.workers import heartbeat
 
@@ -86,12 +86,8 @@ def fresh_solver() -> Iterator[None]:
     """Which model z3 finds depends on the ids of its terms, and so on earlier terms and on when they were freed."""
     from z3 import z3
 
-    gc.disable()
-    try:
-        with patch.object(z3, "_main_ctx", None):
-            yield
-    finally:
-        gc.enable()
+    with without_collections(), patch.object(z3, "_main_ctx", None):
+        yield
 
 
 def _fix_words(module: Any) -> None:
