@@ -14,9 +14,9 @@ from rltasks.evaluation import write_report
 from rltasks.evaluation.options import Options
 from rltasks.evaluation.session import Session
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from fake_endpoint import completion, endpoint  # noqa: E402
-from synthetic_run import write_run  # noqa: E402
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from tests.support.fake_endpoint import completion, endpoint  # noqa: E402
+from tests.support.synthetic_run import write_run  # noqa: E402
 
 LATENCY = 0.1  # seconds
 TASKS = ["chain_sum", "gcd", "leg_counting", "basic_arithmetic"]

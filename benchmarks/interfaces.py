@@ -10,10 +10,10 @@ from pathlib import Path
 import rltasks
 from rltasks.evaluation import write_report
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from fake_endpoint import completion, endpoint  # noqa: E402
-from serving import Command, client  # noqa: E402
-from synthetic_run import write_run  # noqa: E402
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from tests.support.fake_endpoint import completion, endpoint  # noqa: E402
+from tests.support.serving import Command, client  # noqa: E402
+from tests.support.synthetic_run import write_run  # noqa: E402
 
 TASKS = ["bitwise_arithmetic", "group_anagrams", "largest_island", "rotate_matrix", "dice", "course_schedule"]
 

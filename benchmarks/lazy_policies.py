@@ -12,9 +12,9 @@ import psutil
 
 import rltasks
 from rltasks import workers
-from rltasks.entries import load_entries
 from rltasks.errors import TaskError
-from rltasks.generating import Request, generate
+from rltasks.problems.entries import load_entries
+from rltasks.problems.generating import Request, generate
 from rltasks.sources import list_tasks
 from rltasks.task import Problem, split_of, stable_hash
 

@@ -5,7 +5,7 @@ Public names load on first use, so importing the package loads neither torch nor
 
 from typing import TYPE_CHECKING
 
-from rltasks.imports import lazy_names
+from rltasks.utils.imports import lazy_names
 
 if TYPE_CHECKING:  # for editors, which don't run `__getattr__`
     from rltasks.chat.environment import ChatEnvironment as ChatEnvironment

@@ -16,19 +16,19 @@ import numpy as np
 from rltasks.chat.prompts import Prompter
 from rltasks.chat.template import Template
 from rltasks.curriculum import Track, build_curriculum, climbs, parse_curriculum
-from rltasks.drawing import Drawer, Sample, shares
-from rltasks.entries import Entry, load_entries
 from rltasks.episodes import Episodes, Observation
 from rltasks.errors import ConfigError, check_names, check_near_misses, check_number
-from rltasks.grading import Grader
-from rltasks.imports import import_object
-from rltasks.redacting import without_secrets
+from rltasks.problems.dataset import to_dataset
+from rltasks.problems.entries import Entry, load_entries
+from rltasks.problems.sampler import Drawer, Sample, shares
+from rltasks.problems.stream import Stream
 from rltasks.rewards import RewardFunc, build_rewards, parse_rewards
+from rltasks.rewards.grader import Grader
 from rltasks.scoring.reading import Extractor, Reader
 from rltasks.settings import SETTING_NAMES, Settings
-from rltasks.stream import Stream
-from rltasks.table import to_dataset
 from rltasks.task import SPLITS, FiniteTask, Problem, Split, stable_hash
+from rltasks.utils.imports import import_object
+from rltasks.utils.redacting import without_secrets
 
 if TYPE_CHECKING:
     import datasets

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from rltasks.chat.template import Template
-from rltasks.drawing import Sample
 from rltasks.episodes.loop import play_to_end
 from rltasks.episodes.tokens import Generate, TokenPolicy
 from rltasks.episodes.transcript import Episode
-from rltasks.grading import Grader
+from rltasks.problems.sampler import Sample
+from rltasks.rewards.grader import Grader
 from rltasks.scoring.reading import opening_of
 from rltasks.task import Problem
 

@@ -10,6 +10,6 @@ os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 @pytest.fixture(scope="session")
 def tiny_model_path(tmp_path_factory):
     """A saved two-layer Llama with random weights and SmolLM2's tokenizer."""
-    from tiny import save_tiny_model
+    from tests.support.tiny import save_tiny_model
 
     return str(save_tiny_model(tmp_path_factory.mktemp("tiny")))

@@ -4,14 +4,13 @@ import re
 import subprocess
 import sys
 from contextlib import ExitStack
-from pathlib import Path
 
 import pytest
-from serving import running
 
 import rltasks
+from tests.support import ROOT
+from tests.support.serving import running
 
-ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 SERVER = "http://127.0.0.1:8000"
 

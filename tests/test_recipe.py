@@ -11,8 +11,8 @@ import yaml
 import rltasks
 from rltasks.cli import main
 from rltasks.recipe import Recipe, parse_overrides, shipped_recipes
+from tests.support import ROOT
 
-ROOT = Path(__file__).parents[1]
 CLEAN = "model_name_or_path: some/model\ntasks:\n  - {name: chain_sum, weight: 3}\nlearning_rate: 1e-6\nmax_steps: 5\n"
 
 

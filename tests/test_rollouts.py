@@ -1,11 +1,11 @@
 import pytest
-from toy_tasks import Guess, Sums
-from toy_tokenizers import TEMPLATES, ids, smol, spelled_out, under
 
 import rltasks
 from rltasks.chat.template import Template
-from rltasks.grading import RETRY_UNREADABLE, RETRY_WRONG
+from rltasks.rewards.grader import RETRY_UNREADABLE, RETRY_WRONG
 from rltasks.rollouts import play
+from tests.support.toy_tasks import Guess, Sums
+from tests.support.toy_tokenizers import TEMPLATES, ids, smol, spelled_out, under
 
 
 class Game:

@@ -6,9 +6,9 @@ from typing import Any
 from rltasks.chat.template import load_tokenizer
 from rltasks.checking.level import CHARACTERS_PER_TOKEN, LevelCheck
 from rltasks.checking.report import LevelReport, Report, fault_of
-from rltasks.entries import load_entries
 from rltasks.environment import Environment
 from rltasks.errors import ConfigError, check_number
+from rltasks.problems.entries import load_entries
 from rltasks.recipe import Recipe
 from rltasks.settings import SETTING_NAMES
 

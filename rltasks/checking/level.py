@@ -14,10 +14,10 @@ from rltasks.checking.lazy import check_lazy_policies, growing
 from rltasks.checking.leaks import check_leaks
 from rltasks.checking.references import check_references
 from rltasks.checking.report import Lengths, LevelReport, fault_of
-from rltasks.drawing import Arm
-from rltasks.entries import Entry
 from rltasks.environment import Environment
-from rltasks.generating import Request, Skipped, generate, generate_one, outcome_of
+from rltasks.problems.entries import Entry
+from rltasks.problems.generating import Request, Skipped, generate, generate_one, outcome_of
+from rltasks.problems.sampler import Arm
 from rltasks.scoring.compare import same_answer
 from rltasks.scoring.reading import visible_text
 from rltasks.task import SPLITS, FiniteTask, Problem, Split, split_of, stable_hash

@@ -5,7 +5,7 @@ from contextlib import closing
 
 from rltasks.episodes.transcript import Episode, Reply
 from rltasks.errors import ConfigError
-from rltasks.grading import Grade, Grader
+from rltasks.rewards.grader import Grade, Grader
 
 LAST_TURN_CREDIT = 0.5  # what a success on an episode's last turn earns; the first turn earns 1
 

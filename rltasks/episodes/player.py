@@ -9,12 +9,12 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from rltasks.chat.prompts import Prompt
-from rltasks.drawing import Sample
 from rltasks.episodes.loop import take_turn
 from rltasks.episodes.transcript import Episode, Reply
 from rltasks.errors import ConfigError, EpisodeError, check_names, check_number
+from rltasks.problems.sampler import Sample
+from rltasks.problems.series import Finder, Found, Series
 from rltasks.rewards import RewardFunc
-from rltasks.series import Finder, Found, Series
 from rltasks.task import SPLITS, Split
 
 if TYPE_CHECKING:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
-from rltasks.drawing import Sample
-from rltasks.grading import Grade, Score
+from rltasks.problems.sampler import Sample
+from rltasks.rewards.grader import Grade, Score
 from rltasks.scoring.reading import Reading
 from rltasks.task import Message
 

@@ -1,6 +1,6 @@
 """Evaluating a model on an environment, and reporting on runs. Public names load on first use."""
 
-from rltasks.imports import lazy_names
+from rltasks.utils.imports import lazy_names
 
 _HOMES = {
     "Result": "session",

@@ -10,12 +10,12 @@ from statistics import fmean
 from typing import Any
 
 from rltasks.curriculum import Arm
-from rltasks.drawing import Drawer, Sample
-from rltasks.entries import Entry, task_specs
 from rltasks.environment import MAX_ROWS, Environment
 from rltasks.errors import ConfigError, check_number
 from rltasks.evaluation.options import Options
 from rltasks.evaluation.session import Output, Result, Session, as_recipe, open_target
+from rltasks.problems.entries import Entry, task_specs
+from rltasks.problems.sampler import Drawer, Sample
 from rltasks.recipe import Recipe
 from rltasks.settings import Settings
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from rltasks.drawing import Sample
 from rltasks.episodes.transcript import Episode
+from rltasks.problems.sampler import Sample
 from rltasks.task import stable_hash
 
 FORMAT = 1  # of every file that an evaluation or a run writes

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from rltasks.drawing import Sample
 from rltasks.episodes.loop import Batches
 from rltasks.episodes.transcript import Reply
 from rltasks.evaluation.records import Attempt, Record
 from rltasks.evaluation.runner import run_attempts
 from rltasks.evaluation.session import Result, grading_settings, open_target
 from rltasks.evaluation.store import SAMPLES, Store, write_lines
+from rltasks.problems.sampler import Sample
 from rltasks.task import Problem
 
 

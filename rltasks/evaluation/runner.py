@@ -3,11 +3,11 @@
 from collections.abc import Container, Generator, Sequence
 from contextlib import closing
 
-from rltasks.drawing import Sample
 from rltasks.environment import Environment
 from rltasks.episodes.loop import Policy, play_all
 from rltasks.episodes.transcript import Episode
 from rltasks.evaluation.records import Attempt, Record, problem_id
+from rltasks.problems.sampler import Sample
 
 
 def attempts_at(samples: Sequence[Sample], k: int = 1, done: Container[tuple[str, int]] = ()) -> list[Attempt]:

@@ -16,7 +16,6 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from rltasks.chat.template import Template, load_tokenizer
-from rltasks.drawing import Sample
 from rltasks.environment import Environment
 from rltasks.episodes.loop import Batches, Policy
 from rltasks.episodes.transcript import Reply
@@ -26,6 +25,7 @@ from rltasks.evaluation.records import Record, problem_id
 from rltasks.evaluation.runner import attempts_at, run_attempts
 from rltasks.evaluation.statistics import summarise
 from rltasks.evaluation.store import REPLIES, SUMMARY, Store, read_records, read_settings
+from rltasks.problems.sampler import Sample
 from rltasks.recipe import Recipe
 from rltasks.task import stable_hash
 

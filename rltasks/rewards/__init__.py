@@ -6,9 +6,9 @@ from functools import partial
 from typing import Any
 
 from rltasks.errors import call_with, check_number, unknown
-from rltasks.grading import Grader
-from rltasks.imports import import_object
 from rltasks.rewards.functions import AsyncWeighted, Correctness, Format, OnTokens, RewardFunc, Weighted
+from rltasks.rewards.grader import Grader
+from rltasks.utils.imports import import_object
 
 __all__ = ["Correctness", "RewardFunc", "build_rewards", "parse_rewards"]
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from rltasks.errors import TaskError
-from rltasks.grading import Grade, Grader
 from rltasks.rewards.batch import calling_trainer, read_batch
+from rltasks.rewards.grader import Grade, Grader
 from rltasks.rewards.shaping import shrink_for_trl
 from rltasks.task import Problem
 

@@ -3,10 +3,10 @@
 import copy
 from typing import Any, NamedTuple
 
-from rltasks.drawing import Sample
-from rltasks.entries import Entry
 from rltasks.environment import Environment
 from rltasks.errors import ConfigError, unknown
+from rltasks.problems.entries import Entry
+from rltasks.problems.sampler import Sample
 from rltasks.scoring.reading import Completion, Reader, Reading, visible_text
 from rltasks.server.memo import Memo
 from rltasks.sources import source_kind

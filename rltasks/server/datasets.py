@@ -5,8 +5,8 @@ import random
 from typing import Any, NamedTuple
 
 from rltasks import workers
-from rltasks.drawing import Sample
 from rltasks.errors import ConfigError, check_names, check_number
+from rltasks.problems.sampler import Sample
 from rltasks.server.catalog import Catalog, Item
 from rltasks.server.items import gym_of, make_items
 from rltasks.server.limits import MAX_DATASET_SIZE, MAX_GENERATE_SECONDS, MAX_SPECS, check_config

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from rltasks import workers
-from rltasks.entries import Ladder
 from rltasks.errors import ConfigError
+from rltasks.problems.entries import Ladder
 from rltasks.server.limits import MAX_PROBLEM_CHARACTERS
 from rltasks.sources.gym import GymTask
 from rltasks.task import Problem, Task

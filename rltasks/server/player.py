@@ -5,8 +5,8 @@ from typing import Any
 
 from rltasks.episodes import Episodes, Observation
 from rltasks.errors import ConfigError, check_names, check_number
+from rltasks.problems.series import Found, Series
 from rltasks.scoring.spelling import spellings
-from rltasks.series import Found, Series
 from rltasks.server.catalog import Catalog, Item
 from rltasks.server.datasets import GymDataset
 from rltasks.server.items import gym_of

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from rltasks.entries import task_specs
 from rltasks.errors import ConfigError, require
+from rltasks.problems.entries import task_specs
 from rltasks.recipe import Recipe
 from rltasks.rewards import parse_rewards
 from rltasks.sources import core, gym

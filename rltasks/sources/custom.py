@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from rltasks.errors import ConfigError, call_with, check_number
-from rltasks.imports import import_object
 from rltasks.task import Task
+from rltasks.utils.imports import import_object
 
 
 def load(name: Any, ladder: bool, *, config: Mapping[str, Any] | None = None) -> Task:

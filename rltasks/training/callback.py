@@ -9,12 +9,12 @@ from datasets import Dataset
 from transformers import TrainerCallback
 from transformers.trainer_utils import PREFIX_CHECKPOINT_DIR
 
-from rltasks.drawing import Sample
 from rltasks.environment import Environment
 from rltasks.errors import ConfigError
-from rltasks.grading import Grade
+from rltasks.problems.sampler import Sample
+from rltasks.problems.stream import Stream, group_of
 from rltasks.rewards import Correctness, RewardFunc
-from rltasks.stream import Stream, group_of
+from rltasks.rewards.grader import Grade
 from rltasks.training.checkpoints import is_named
 from rltasks.training.fitting import prompt_room, usable_context
 from rltasks.training.ranks import from_leader

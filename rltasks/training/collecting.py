@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from rltasks.curriculum import Group
-from rltasks.drawing import Sample
 from rltasks.episodes.transcript import Episode
+from rltasks.problems.sampler import Sample
+from rltasks.problems.stream import Stream, group_of
 from rltasks.settings import Settings
-from rltasks.stream import Stream, group_of
 
 
 class Rollouts(NamedTuple):

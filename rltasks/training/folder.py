@@ -11,9 +11,9 @@ import yaml
 
 from rltasks.errors import ConfigError
 from rltasks.recipe import Recipe
-from rltasks.redacting import without_secrets
 from rltasks.training.checkpoints import is_named, is_resuming
 from rltasks.training.runlog import FILES
+from rltasks.utils.redacting import without_secrets
 
 LOCK = "_lock"  # `push_to_hub` leaves out names that start with an underscore
 _SIGNS_OF_A_RUN = (*FILES, "checkpoint-*", "*.safetensors", "config.json")

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from rltasks.errors import DiskFull
-from rltasks.redacting import without_secrets
 from rltasks.training.checkpoints import complete_checkpoints, is_complete
+from rltasks.utils.redacting import without_secrets
 
 # torch reports a failed write only by its archive's position, and safetensors only in its message.
 _NO_SPACE = re.compile(r"unexpected pos|file write failed|No space left|Disk quota exceeded|File too large")

@@ -9,7 +9,6 @@ from typing import Any
 from datasets import Dataset
 from transformers import TrainerCallback
 
-from rltasks.drawing import Sample
 from rltasks.engine.context import counts_padding
 from rltasks.engine.patching import replaced
 from rltasks.environment import Environment
@@ -19,6 +18,7 @@ from rltasks.episodes.transcript import Episode
 from rltasks.errors import ConfigError
 from rltasks.evaluation.runner import attempts_at, run_attempts
 from rltasks.evaluation.statistics import summarise
+from rltasks.problems.sampler import Sample
 from rltasks.training.callback import SavedStream, training_rows
 from rltasks.training.checkpoints import check_not_superseded, find_checkpoint, is_named, step_of
 from rltasks.training.collecting import Rollouts, as_rollout_output, collect

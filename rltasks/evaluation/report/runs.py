@@ -13,7 +13,7 @@ import yaml
 from rltasks.errors import ConfigError
 from rltasks.evaluation.statistics import summarise
 from rltasks.evaluation.store import SAMPLES, SETTINGS, STEPS, SUMMARY, final_evaluation, read_lines, read_records
-from rltasks.redacting import without_secrets
+from rltasks.utils.redacting import without_secrets
 
 T = TypeVar("T")
 Line = Mapping[str, Any]

@@ -16,8 +16,8 @@ from types import SimpleNamespace
 from typing import Any
 from unittest.mock import patch
 
-from rltasks.garbage import without_collections
 from rltasks.task import stable_hash
+from rltasks.utils.garbage import without_collections
 from rltasks.workers import heartbeat
 
 DECIMAL_DIGITS = 50  # upstream sets this for the whole process, on import

@@ -10,7 +10,6 @@ from dataclasses import replace
 from typing import Any
 
 from rltasks.errors import ConfigError, check_names, check_number
-from rltasks.imports import import_object
 from rltasks.sources.hf.columns import Columns
 from rltasks.sources.hf.golds import GROUND_TRUTHS
 from rltasks.sources.hf.parts import find_parts, preset_of
@@ -20,6 +19,7 @@ from rltasks.sources.hf.schema import Schema
 from rltasks.sources.hf.scorer import DEFAULT_TOLERANCE, SCORINGS, RowScorer, ScoringFunction
 from rltasks.sources.hf.unused import watch_unused
 from rltasks.task import Task
+from rltasks.utils.imports import import_object
 
 
 def load(

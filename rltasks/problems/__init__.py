@@ -1,0 +1,1 @@
+"""Choosing and making the problems of a mix of tasks."""

@@ -1,0 +1,124 @@
+"""A run's supply of training problems: a curriculum, the cursors of a drawer, and their state as one JSON file."""
+
+import json
+import math
+import random
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from rltasks.curriculum import Arm, Curriculum, Group
+from rltasks.errors import ConfigError
+from rltasks.problems.sampler import Drawer, Sample, allocate
+from rltasks.task import Problem, stable_hash
+from rltasks.utils.redacting import without_secrets
+
+STATE_FILE = "curriculum.json"
+STATE_FORMAT = 1
+
+
+def group_of(sample: Sample, scores: Sequence[float]) -> Group:
+    problem = sample.problem
+    answer = None if problem.answer is None else stable_hash(problem.answer) >> 32
+    return Group(problem.task, problem.level, scores, stable_hash(problem.variant) >> 32, answer, sample.position)
+
+
+class Stream:
+    def __init__(self, drawer: Drawer, curriculum: Curriculum, identity: Mapping[str, Any]) -> None:
+        self.drawer = drawer
+        self.curriculum = curriculum
+        self.identity = identity  # what a resumed run must share with the saved one
+        self.draws = 0
+        self.observed = -1  # the last batch whose results are in
+        self.batches: dict[int, list[Sample]] = {}  # by number: drawn, and perhaps needed again after a resume
+
+    def draw(self, count: int, step: int) -> list[Sample]:
+        samples: list[Sample] = []
+        while len(samples) < count:
+            self.draws += 1
+            weights = self._weights(step)
+            arms = allocate(weights, count - len(samples), random.Random(stable_hash(self.drawer.seed, self.draws)))
+            for sample in filter(None, self.drawer.draw(arms)):
+                if sample.position is None or not self.curriculum.passes_over(sample.problem.task, sample.position):
+                    samples.append(sample)
+        total = sum(weights.values())
+        likely = {arm: share for arm, weight in weights.items() if (share := count * weight / total) > 0.02}
+        self.drawer.work_ahead({arm: math.ceil(2 * share) for arm, share in likely.items()})
+        return samples
+
+    def _weights(self, step: int) -> dict[Arm, float]:
+        """The curriculum's weights. A level that gives no problems leaves its own to the nearest one that does."""
+        weights: dict[Arm, float] = defaultdict(float)
+        for arm, weight in self.curriculum.weights(step).items():
+            if arm in self.drawer.dry:
+                others = {Arm(arm.task, level) for level in self.drawer.entries[arm.task].levels} - self.drawer.dry
+                arm = min(others, key=lambda other, at=arm.level: (abs(other.level - at), other.level))  # type: ignore[misc]
+            weights[arm] += weight
+        return weights
+
+    def observe(self, number: int, groups: Sequence[Group]) -> None:
+        """Take the results of batch `number`."""
+        self.curriculum.update(groups)
+        self.observed = number
+        self.batches = {key: samples for key, samples in self.batches.items() if key >= number}
+
+    def metrics(self, groups: Sequence[Group]) -> dict[str, float]:
+        """Shares, levels and signal of one batch's groups, discarded ones too."""
+        levels = defaultdict(list)
+        for group in groups:
+            levels[group.task].append(group.level)
+        return {
+            "groups_with_signal": fmean(group.has_signal for group in groups),
+            **{f"share/{track.task}": len(levels[track.task]) / len(groups) for track in self.curriculum.tracks},
+            **{f"level/{task}": fmean(drawn) for task, drawn in levels.items() if drawn},
+            **{f"skipped/{cause}": count for cause, count in self.drawer.skipped.items()},
+        }
+
+    def save(self, folder: Path) -> None:
+        state = {
+            "format": STATE_FORMAT,
+            "identity": self.identity,
+            "curriculum": self.curriculum.state,
+            "draws": self.draws,
+            "observed": self.observed,
+            "cursors": [[*arm, cursor] for arm, cursor in self.drawer.cursors.items()],
+            "dry": sorted(self.drawer.dry, key=str),
+            "skipped": self.drawer.skipped,
+            "batches": {
+                number: [[sample.problem.dumps(), sample.prompt, sample.position] for sample in samples]
+                for number, samples in self.batches.items()
+            },
+        }
+        folder.mkdir(parents=True, exist_ok=True)
+        draft = folder / f"{STATE_FILE}.part"
+        draft.write_text(json.dumps(state))
+        draft.replace(folder / STATE_FILE)
+
+    def load(self, folder: Path) -> None:
+        try:
+            state = json.loads((folder / STATE_FILE).read_text())
+        except (OSError, ValueError) as error:
+            raise ConfigError(f"Can't resume from {folder}: its {STATE_FILE} is unreadable ({error}).") from error
+        if state.get("format") != STATE_FORMAT:
+            raise ConfigError(f"{folder / STATE_FILE} has format {state.get('format')}, from a newer rltasks.")
+        saved, now = (
+            {key: json.dumps(without_secrets(json.loads(text)), sort_keys=True) for key, text in identity.items()}
+            for identity in (state["identity"], self.identity)
+        )
+        if changes := [
+            f"  {key}: {saved.get(key, 'absent')} in the checkpoint, {now.get(key, 'absent')} now"
+            for key in {**saved, **now}
+            if saved.get(key) != now.get(key)
+        ]:
+            raise ConfigError("\n".join([f"Can't resume from {folder}: its tasks or curriculum differ.", *changes]))
+        self.curriculum.state = state["curriculum"]
+        self.draws, self.observed = state["draws"], state["observed"]
+        self.drawer.cursors = Counter({Arm(task, level): cursor for task, level, cursor in state["cursors"]})
+        self.drawer.dry = {Arm(*arm) for arm in state["dry"]}
+        self.drawer.skipped = Counter(state["skipped"])
+        self.batches = {
+            int(number): [Sample(Problem.loads(problem), prompt, index) for problem, prompt, index in samples]
+            for number, samples in state["batches"].items()
+        }

@@ -1,0 +1,36 @@
+"""Small training runs, under our trainer and under TRL's."""
+
+import json
+
+import trl
+
+import rltasks
+from tests.support.tiny import config
+from tests.support.training_tasks import Lucky
+
+
+def lines(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def small(folder, **options):
+    return config(folder, **{"max_completion_length": 4, "gradient_accumulation_steps": 2, **options})
+
+
+def spy(seen):
+    def questions(question, trainer_state, **_):
+        seen[trainer_state.global_step] = question
+        return [0.0] * len(question)
+
+    return questions
+
+
+def own_trainer(model, args, seen, **settings):
+    env = rltasks.make(Lucky, curriculum="adaptive", **settings)
+    return rltasks.GRPOTrainer(model, reward_funcs=spy(seen), env=env, args=args, eval_size=2)
+
+
+def trls_trainer(model, args, seen):
+    curriculum = rltasks.CurriculumCallback(rltasks.make(Lucky, curriculum="adaptive"), args)
+    rewards = [*curriculum.reward_funcs, spy(seen)]
+    return trl.GRPOTrainer(model, rewards, args, curriculum.dataset, callbacks=[curriculum])

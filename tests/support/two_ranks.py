@@ -1,0 +1,80 @@
+"""Run by test_distributed.py, on two processes. It fails by raising."""
+
+import sys
+from pathlib import Path
+
+import pytest
+import trl
+from accelerate import PartialState
+from accelerate.utils import gather_object
+
+import rltasks
+from tests.support.scripted import batch_of, build
+from tests.support.tiny import assert_same_gradients, replay, tiny_model
+from tests.support.toy_tasks import Sums
+from tests.support.trainers import lines, own_trainer, small, trls_trainer
+
+folder, model_path = Path(sys.argv[1]), sys.argv[2]
+state = PartialState(cpu=True)
+assert state.num_processes == 2
+
+
+def gradients():
+    def counted(trainer_class, kind="llama", **options):
+        model, tokens = tiny_model(kind), []
+        model.get_input_embeddings().register_forward_hook(lambda _, args, __: tokens.append(args[0].numel()))
+        return replay(trainer_class, folder / "gradient", model, **options)[1], gather_object([sum(tokens)])
+
+    cases = [
+        {"signal": lambda row: row % 8 < 4},  # all of the first rank's groups, and none of the second's
+        {"signal": lambda row: row >= 8},  # a whole step without signal
+        {
+            "per_device_train_batch_size": 3,
+            "gradient_accumulation_steps": 2,
+            "loss_type": "grpo",
+        },  # a group spans ranks
+        {"loss_type": "bnpo", "num_iterations": 2},
+        {"loss_type": "dr_grpo", "kind": "lfm2", "signal": lambda row: row % 8 < 4},
+    ]
+    for number, case in enumerate(cases):
+        (ours, work), (theirs, _) = counted(rltasks.GRPOTrainer, **case), counted(trl.GRPOTrainer, **case)
+        assert_same_gradients(ours, theirs)
+        assert number or max(work) < 1.3 * min(work)
+
+
+def resuming():
+    options = {"max_steps": 4, "save_strategy": "steps", "save_steps": 2, "per_device_train_batch_size": 3}
+    for name, make in (
+        ("own", lambda *args: own_trainer(*args, dynamic_sampling=1, screening=2, max_turns=2)),
+        ("trl", trls_trainer),
+    ):
+        whole, resumed = {}, {}
+        make(model_path, small(folder / name, **options), whole).train()
+        state.wait_for_everyone()
+        make(model_path, small(folder / name, **options), resumed).train(str(folder / name / "checkpoint-2"))
+        assert resumed == {step: whole[step] for step in (2, 3)}
+        questions = gather_object(whole[0])  # three groups of four, over two ranks of six rows
+        assert questions == [question for question in questions[::4] for _ in range(4)]
+    state.wait_for_everyone()
+    assert [(line["step"], line["n"], line["samples"]) for line in lines(folder / "own/evals.jsonl")] == [
+        (0, 2, 2),
+        (4, 2, 2),
+    ]
+    assert [line["step"] for line in lines(folder / "own/steps.jsonl")] == [1, 2, 3, 4]
+
+
+def shaping():
+    """Three groups over two ranks: the middle one, in which only the format differs, spans them."""
+    right, wrong = "<answer>{}</answer>", "<answer>0</answer>"
+    replies = [right, *[wrong] * 6, "no idea", *[wrong] * 4][6 * state.process_index :]
+    for kind in ("env", "trl"):
+        batch = batch_of(build(kind, model_path, rltasks.make(Sums), folder / f"shaping-{kind}", rows=6), replies)
+        expected = [1.5, -0.5, -0.5, -0.5, 0.1, 0.1, 0.1, -0.3, 0, 0, 0, 0]
+        assert gather_object(batch["advantages"].tolist()) == pytest.approx(expected, abs=0.003)
+
+
+gradients()
+shaping()
+resuming()
+(folder / f"passed-{state.process_index}").touch()
+state.destroy_process_group()

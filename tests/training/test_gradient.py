@@ -1,0 +1,129 @@
+"""On fixed rollouts, our trainer's float32 gradient is TRL's."""
+
+import pytest
+import transformers
+import trl
+from peft import LoraConfig
+
+import rltasks
+from rltasks.engine.attention import SHARING_MODELS
+from rltasks.engine.sampling import sample
+from tests.support.tiny import CHECKPOINTING, assert_same_gradients, replay, tiny_model
+
+LOSSES = ["grpo", "bnpo", "dr_grpo", "dapo", "cispo", "sapo", "luspo", "vespo"]
+
+
+def compare(tmp_path, kind="llama", model_options=(), lora=False, **options):
+    tiny_model(kind, **dict(model_options)).save_pretrained(tmp_path / "model")
+    runs = []
+    for trainer_class in (rltasks.GRPOTrainer, trl.GRPOTrainer):
+        adapter = LoraConfig(r=2, target_modules="all-linear", init_lora_weights=False, task_type="CAUSAL_LM")
+        extra = {"peft_config": adapter} if lora else {}
+        runs.append(replay(trainer_class, tmp_path / "run", str(tmp_path / "model"), extra=extra, **options))
+    (ours, our_gradients), (theirs, their_gradients) = runs
+    assert_same_gradients(our_gradients, their_gradients)
+    for mine, reference in zip(ours.state.log_history[:-1], theirs.state.log_history[:-1], strict=True):
+        assert mine.keys() == reference.keys()
+        for name in ("loss", "reward", "frac_reward_zero_std", "completions/mean_length", "num_tokens"):
+            assert mine.get(name, 0) == pytest.approx(reference.get(name, 0), rel=1e-3, abs=1e-5), name
+    return ours, their_gradients
+
+
+@pytest.mark.parametrize("loss_type", LOSSES)
+@pytest.mark.parametrize("options", [{}, {"num_iterations": 2, "max_steps": 3}, {"beta": 0.3}], ids=str)
+def test_every_loss(tmp_path, loss_type, options):
+    _, gradients = compare(tmp_path, loss_type=loss_type, **options)
+    assert gradients[0].norm() > 0
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {CHECKPOINTING: True},
+        {CHECKPOINTING: True, f"{CHECKPOINTING}_kwargs": {"use_reentrant": True}},
+        {CHECKPOINTING: True, "lora": True, "beta": 0.1},
+        {"lora": True, "num_iterations": 2},
+        {"gradient_accumulation_steps": 1, "per_device_train_batch_size": 16},
+        {"gradient_accumulation_steps": 8, "per_device_train_batch_size": 1, "loss_type": "grpo"},
+        {"gradient_accumulation_steps": 2, "steps_per_generation": 4, "max_steps": 4, "loss_type": "dr_grpo"},
+        {"gradient_accumulation_steps": 3, "steps_per_generation": 2, "max_steps": 10, "loss_type": "bnpo"},
+        {"gradient_accumulation_steps": 4, "steps_per_generation": 2, "num_iterations": 2},
+        {"importance_sampling_level": "sequence", "loss_type": "grpo", "num_iterations": 2},
+        {"temperature": 0.7, "mask_truncated_completions": True, "scale_rewards": "batch"},
+        {"env_mask": True, "loss_type": "bnpo"},
+        {"entropy_coef": 0.1},
+        {"top_entropy_quantile": 0.5},
+        {"off_policy_mask_threshold": 0.4, "delta": 1.5, "num_iterations": 2},
+        {"cast_lm_head_to_fp32": True, "pad_to_multiple_of": 8},
+        {"multi_objective_aggregation": "normalize_then_sum"},
+        {"model_init_kwargs": {"attn_implementation": "eager"}},
+        {"signal": lambda row: True},
+    ],
+    ids=lambda options: ",".join(options),
+)
+def test_settings(tmp_path, options):
+    compare(tmp_path, **options)
+
+
+@pytest.mark.parametrize("kind", sorted(SHARING_MODELS))
+def test_architectures_that_share_prompts(tmp_path, kind):
+    ours, _ = compare(tmp_path, kind, router_aux_loss_coef=0.0, max_steps=1)
+    assert not ours._said
+
+
+@pytest.mark.parametrize(
+    ("kind", "model_options", "reason"),
+    [
+        ("lfm2", {}, "lfm2 architecture"),
+        ("gpt2", {"resid_pdrop": 0.0, "embd_pdrop": 0.0, "attn_pdrop": 0.0}, "gpt2 architecture"),
+        ("mixtral", {"router_aux_loss_coef": 0.1}, "auxiliary loss"),
+    ],
+)
+def test_an_inexact_saving_is_dropped_and_named_once(tmp_path, caplog, kind, model_options, reason):
+    compare(tmp_path, kind, model_options)
+    (message,) = [message for message in caplog.messages if "not sharing prompts" in message]
+    assert reason in message
+
+
+def test_a_step_without_signal_still_gives_the_optimizer_zeros(tmp_path):
+    _, gradients = compare(tmp_path, signal=lambda row: row >= 4)
+    assert gradients[0].norm() == 0 < gradients[1].norm()
+
+
+def test_less_work_within_the_micro_batch_budget(tmp_path):
+    def tokens_per_pass(trainer_class):
+        model, seen = tiny_model(), []
+        model.get_input_embeddings().register_forward_hook(lambda _, args, __: seen.append(args[0].numel()))
+        replay(trainer_class, tmp_path, model, num_iterations=2)
+        return seen
+
+    ours, theirs = tokens_per_pass(rltasks.GRPOTrainer), tokens_per_pass(trl.GRPOTrainer)
+    assert sum(ours) < sum(theirs) / 3
+    assert max(ours) <= max(theirs)
+
+
+def test_qlora_has_trls_gradient_after_an_evaluation(tmp_path):
+    pytest.importorskip("bitsandbytes")
+    tiny_model(hidden_size=64, intermediate_size=64, head_dim=16).save_pretrained(tmp_path / "model")
+
+    class Evaluate(transformers.TrainerCallback):
+        def on_train_begin(self, args, state, control, model, **_):
+            sample(model, [[5, 6]], transformers.GenerationConfig(max_new_tokens=2))
+
+    class Evaluating(rltasks.GRPOTrainer):
+        def train(self):
+            self.add_callback(Evaluate())
+            return super().train()
+
+    quantised = transformers.BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4")
+    (ours,), (theirs,) = (
+        replay(
+            kind,
+            tmp_path,
+            str(tmp_path / "model"),
+            max_steps=1,
+            extra={"quantization_config": quantised, "peft_config": LoraConfig(target_modules="all-linear")},
+        )[1]
+        for kind in (Evaluating, trl.GRPOTrainer)
+    )
+    assert (ours - theirs).norm() < 0.02 * theirs.norm()  # TRL keeps QLoRA's adapters in bfloat16
