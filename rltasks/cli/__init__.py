@@ -1,4 +1,4 @@
-"""The `rltasks` command. Each module of `rltasks.cli.commands` is a subcommand, and imports what it needs when it runs."""
+"""The `rltasks` command. Each module of `commands` is a subcommand, and imports what it needs when it runs."""
 
 import argparse
 import os
