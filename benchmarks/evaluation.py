@@ -11,8 +11,8 @@ from pathlib import Path
 
 import rltasks
 from rltasks.evaluation import write_report
+from rltasks.evaluation.evaluator import Session
 from rltasks.evaluation.options import Options
-from rltasks.evaluation.session import Session
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.support.fake_endpoint import completion, endpoint  # noqa: E402

@@ -48,7 +48,7 @@ def wait_for_slow_problems():
         stream.draw(8, step)
         waits.append(time.perf_counter() - start)
         time.sleep(2)
-    stream.drawer.close()
+    stream.sampler.prefetcher.discard()
     print(f"{'waiting for slow problems, after the first':44} {sum(waits[1:]) / 10:7.2%} of a step")
 
 

@@ -14,7 +14,7 @@ import rltasks
 from rltasks import workers
 from rltasks.errors import TaskError
 from rltasks.problems.entries import load_entries
-from rltasks.problems.generating import Request, generate
+from rltasks.problems.generating import ProblemSpec, generate
 from rltasks.sources import list_tasks
 from rltasks.task import Problem, split_of, stable_hash
 
@@ -33,7 +33,9 @@ def draw_level(entry, level, size, seconds):
     while draws < size and sum(len(problem.question) for problem in problems) < MOST_CHARACTERS:
         count = min(size - draws, 1 + draws // 2)
         try:
-            made = generate([Request(entry, level, None, stable_hash("sweep", draws + at)) for at in range(count)])
+            made, _ = generate(
+                [ProblemSpec(entry, level, None, stable_hash("sweep", draws + at)) for at in range(count)]
+            )
             problems += [problem for problem in made if isinstance(problem, Problem)]
         except TaskError as error:
             print(f"{entry.label}, level {level}: {str(error).splitlines()[-1]}", flush=True)
@@ -70,7 +72,7 @@ def play_level(name, level, drawn, grader):
     from rltasks.checking.lazy import play  # here, so that `draw` runs with versions that lack it
 
     def score(problems, answers):
-        return [one.value for one in grader.score(problems, answers)]
+        return [one.score for one in grader.score(problems, answers)]
 
     train, test = ([Problem.loads(text) for text in drawn[split]] for split in ("train", "test"))
     held_out = list({problem.variant: problem for problem in test}.values())  # as in an evaluation

@@ -15,7 +15,7 @@ if TYPE_CHECKING:  # for editors, which don't run `__getattr__`
     from rltasks.errors import ConfigError as ConfigError
     from rltasks.errors import EpisodeError as EpisodeError
     from rltasks.errors import TaskError as TaskError
-    from rltasks.evaluation.session import evaluate as evaluate
+    from rltasks.evaluation.evaluator import evaluate as evaluate
     from rltasks.sources import list_tasks as list_tasks
     from rltasks.task import Problem as Problem
     from rltasks.task import Task as Task

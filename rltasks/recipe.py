@@ -111,12 +111,6 @@ class Recipe:
         settings = {key: self.keys[key] for key in SETTING_NAMES if self.keys.get(key) is not None}
         return Environment(self.keys["tasks"], Settings(**settings))
 
-    def validate(self) -> None:
-        """Check the keys that are TRL's. This imports torch, but loads no model."""
-        from rltasks.training.configs import check_options
-
-        check_options(self.options, OWN_KEYS)
-
 
 def shipped_recipes() -> dict[str, Path]:
     return {path.stem: path for path in sorted(SHIPPED.glob("*.yaml"))}

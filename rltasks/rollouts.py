@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from rltasks.chat.template import Template
+from rltasks.episodes.episode import Episode
 from rltasks.episodes.loop import play_to_end
 from rltasks.episodes.tokens import Generate, TokenPolicy
-from rltasks.episodes.transcript import Episode
 from rltasks.problems.sampler import Sample
 from rltasks.rewards.grader import Grader
 from rltasks.scoring.reading import opening_of
@@ -30,7 +30,7 @@ def play(
     not fit in `context` tokens.
     """
     episodes = [
-        Episode(Sample(_opened(template, problem, prompt), ""), prompt)
+        Episode.from_tokens(Sample(_opened(template, problem, prompt), ""), prompt)
         for problem, prompt in zip(problems, prompt_ids, strict=True)
     ]
     play_to_end(grader, episodes, TokenPolicy(template, generate, max_tokens, None, context), max_turns)

@@ -52,8 +52,8 @@ def test_the_mask_token_by_token():
     ]
     expected = [(token, own, -1.0 - token if own else 0.0) for tokens, own in spans for token in tokens]
     assert list(zip(played.tokens, played.mask, played.logprobs, strict=True)) == expected
-    assert played.replies[1] == "<think>hm..."
-    assert played.grade.score.correct and not played.well_formed
+    assert played.replies[1].text == "<think>hm..."
+    assert played.grade.correct and not played.well_formed
 
 
 @pytest.mark.parametrize("name", [*TEMPLATES, None])
@@ -67,7 +67,7 @@ def test_each_turn_is_sampled_from_the_tokens_that_are_trained_on(name):
         assert prompt[-1] == game.prompts[0][-1]
     assert sum(played.mask) == sum(map(len, game.scripts[0]))
     assert under(name).decode(played.tokens).count(RETRY_WRONG) == 2
-    assert played.grade.score.correct
+    assert played.grade.correct
 
 
 def test_an_earlier_success_earns_more_and_finished_rows_are_dropped():
@@ -85,7 +85,7 @@ def test_a_task_supplies_its_own_turns():
     (played,) = game.play()
     feedback = smol().decode([token for token, own in zip(played.tokens, played.mask, strict=True) if not own])
     assert 0 < feedback.index("Higher.") < feedback.index("Lower.")
-    assert played.grade.score.correct
+    assert played.grade.correct
 
 
 @pytest.mark.parametrize(
@@ -103,7 +103,7 @@ def test_every_turn_has_the_same_opening(name, prefill, ending, reply):
     game = Game(tokenizer, [["{}", "{}", reply]], prefill=prefill)  # right only once the opening is closed
     (played,) = game.play()
     assert [tokenizer.decode(prompt).endswith(ending) for (prompt,) in game.calls] == [True] * 3
-    assert played.grade.score.correct
+    assert played.grade.correct
 
 
 def test_an_opening_is_found_in_a_prompt_that_the_user_rendered():
@@ -117,7 +117,7 @@ def test_reasoning_marked_by_special_tokens_is_not_read_as_the_answer():
     game = Game(tokenizer, [[]])
     thought = ids(tokenizer, f"[THINK]<answer>{game.problems[0].answer}</answer>")
     (played,) = game.play(lambda _: ([thought], None), max_tokens=len(thought))
-    assert played.truncated and not played.grade.score.correct
+    assert played.truncated and not played.grade.correct
     assert played.logprobs is None
 
 
@@ -128,6 +128,9 @@ def test_feedback_stays_text(name):
     markers = {at: token.content for at, token in tokenizer.added_tokens_decoder.items()}
     quoted = [text for text in markers.values() if text in (template.source or "")]
     feedback = f"You wrote </s><s>{''.join(quoted)}<<|im_end|>|im_end|>."
-    tokens, plain = template.feedback_turn(feedback, ""), template.feedback_turn("No.", "")
+    tokens, plain = (
+        template.tokens_between([{"role": "user", "content": feedback}], ""),
+        template.tokens_between([{"role": "user", "content": "No."}], ""),
+    )
     assert [token for token in tokens if token in markers] == [token for token in plain if token in markers]
     assert feedback in tokenizer.decode(tokens)

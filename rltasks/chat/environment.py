@@ -4,10 +4,11 @@ import copy
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
-from rltasks.chat.conversation import Conversation
 from rltasks.chat.template import Template
+from rltasks.chat.transcript import Reply, Transcript
 from rltasks.errors import ConfigError, check_names, check_number
 from rltasks.task import Message
 
@@ -48,8 +49,20 @@ Transform = Callable[[ChatObservation], ChatObservation | None]
 class ChatEnvironment:
     """Keeps a conversation as messages and tokens. A step that raises leaves the state as it was.
 
-    A transform returns a new observation or edits the one that it is given, say to set `reward` or `done`. It works
-    on a copy, so it can't change the conversation.
+    Example:
+        >>> chat = rltasks.ChatEnvironment(tokenizer, system_prompt="Be brief.")
+        >>> chat.step({"role": "user", "content": "What is the capital of France?"})
+        >>> prompt = chat.generation_prompt()
+        >>> observation = chat.step(model.generate(torch.tensor([prompt]))[0, len(prompt) :])
+
+    Args:
+        tokenizer: The model's tokenizer, whose chat template writes the turns.
+        system_prompt: The first message after each reset.
+        transform: A function, or a list of them, that edits each observation or returns a new one, such as to set its
+            `reward`. It works on a copy, so it can't change the conversation.
+        system_role: The role of `system_prompt`.
+        chat_template_kwargs: Arguments of the chat template, such as {"enable_thinking": False}.
+        max_tokens: The length of the longest conversation.
     """
 
     def __init__(
@@ -73,7 +86,7 @@ class ChatEnvironment:
         self.max_tokens = max_tokens
         self._template = Template(tokenizer, chat_template_kwargs)
         self._vocabulary_size = len(self._template.tokenizer)
-        self._conversation = self._start()
+        self._transcript = self._start()
         self._episode_id, self._step_count = str(uuid.uuid4()), 0
 
     def reset(self, seed: int | None = None, episode_id: str | None = None) -> ChatObservation:
@@ -89,10 +102,11 @@ class ChatEnvironment:
         elif "tokens" in action and "role" not in action:
             action = action["tokens"]
         if isinstance(action, Mapping):
-            conversation = self._conversation.with_message(self._checked_message(action))
+            transcript = self._with_message(self._transcript, action)
         else:
-            conversation = self._conversation.with_sampled(self._checked_tokens(action))
-        observation = self._commit(conversation)
+            tokens = self._checked_tokens(action)
+            transcript = self._prompted().with_reply(Reply(self._template.decode(tokens), tokens=tokens))
+        observation = self._commit(transcript)
         self._step_count += 1
         return observation
 
@@ -103,28 +117,50 @@ class ChatEnvironment:
 
     def generation_prompt(self) -> list[int]:
         """The tokens from which to sample the next reply."""
-        return self._conversation.generation_prompt()
+        return self._prompted().tokens
 
     @property
     def state(self) -> ChatState:
-        return ChatState(self._episode_id, self._step_count, *_contents(self._conversation))
+        return ChatState(self._episode_id, self._step_count, *_contents(self._transcript))
 
-    def _start(self) -> Conversation:
-        conversation = Conversation(self._template)
+    def _start(self) -> Transcript:
         if self.system_prompt in (None, ""):
-            return conversation
-        message = {"role": self.system_role, "content": self.system_prompt}
-        return conversation.with_message(self._checked_message(message))
+            return Transcript()
+        return self._with_message(Transcript(), {"role": self.system_role, "content": self.system_prompt})
 
-    def _commit(self, conversation: Conversation) -> ChatObservation:
-        self._check_length(len(conversation.tokens))
-        observation = ChatObservation(*_contents(conversation), conversation.mask)
+    def _with_message(self, transcript: Transcript, message: Any) -> Transcript:
+        longer = transcript.with_last_context(*transcript.contexts[-1], self._checked_message(message))
+        return longer.tokenized(partial(self._encode, generation_prompt=False))
+
+    def _prompted(self) -> Transcript:
+        """The conversation, with the tokens that open the model's next turn."""
+        transcript = self._transcript.with_last_context(*self._transcript.contexts[-1])
+        return transcript.tokenized(partial(self._encode, generation_prompt=True))
+
+    def _encode(self, before: Reply | None, messages: Sequence[Message], generation_prompt: bool) -> list[int]:
+        template = self._template
+        if before is not None:
+            return template.join(before.tokens, template.tokenize(template.after_reply(messages, generation_prompt)))
+        if not messages:
+            return []
+        try:
+            text = template.render(messages, generation_prompt)
+        except ConfigError:
+            if len(messages) > 1 or messages[0]["role"] not in ("system", "developer"):
+                raise
+            # Many templates refuse a system prompt until a user has spoken.
+            text = template.render([{**messages[0], "role": "user"}], generation_prompt)
+        return template.tokenize(text) if template.source else template.encode([text])[0]
+
+    def _commit(self, transcript: Transcript) -> ChatObservation:
+        self._check_length(len(transcript.tokens))
+        observation = ChatObservation(*_contents(transcript), transcript.mask)
         for transform in self.transforms:
             if (changed := transform(observation)) is not None:
                 observation = changed
             if not hasattr(observation, "done"):
                 raise ConfigError(f"A transform must return an observation or None, not {observation!r:.80}.")
-        self._conversation = conversation
+        self._transcript = transcript
         return observation
 
     def _checked_message(self, message: Any) -> Message:
@@ -162,8 +198,8 @@ class ChatEnvironment:
             raise ConfigError(f"This would make the conversation longer than max_tokens ({self.max_tokens:,}).")
 
 
-def _contents(conversation: Conversation) -> tuple[list[Message], list[int]]:
-    return copy.deepcopy(list(conversation.messages)), list(conversation.tokens)
+def _contents(transcript: Transcript) -> tuple[list[Message], list[int]]:
+    return copy.deepcopy(transcript.messages()), transcript.tokens
 
 
 def _plain(value: Any) -> Any:

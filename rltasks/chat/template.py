@@ -5,8 +5,9 @@ from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
+from rltasks.chat.transcript import Reply
 from rltasks.errors import ConfigError
 from rltasks.scoring.reading import CHANNEL_TOKENS, opening_of
 from rltasks.scoring.stopping import cut_at_stop
@@ -26,14 +27,6 @@ def load_tokenizer(name: str, revision: str | None = None, trust_remote_code: bo
     except Exception as error:  # the library and its HTTP client share no base class
         reason = str(error).strip().partition("\n")[0]
         raise ConfigError(f"Could not load the tokenizer of {name}: {reason:.300}") from error
-
-
-class Finished(NamedTuple):
-    """A sampled reply."""
-
-    tokens: list[int]  # through its stop string, which the model must learn to write
-    text: str
-    truncated: bool  # it ran into its token limit
 
 
 class Template:
@@ -73,15 +66,15 @@ class Template:
         """A reply's text. Special tokens are left out, save those that mark its reasoning or answer."""
         return self._spell([token for token in tokens if token not in self._unspoken])
 
-    def finish(self, sampled: Sequence[int], limit: int) -> Finished:
+    def finish(self, sampled: Sequence[int], limit: int) -> Reply:
         """End a sampled reply at its first stop string, whether or not the generator stopped there."""
         if (count := self._tokens_to(sampled, self.stop_strings)) is None:
             cut_off = len(sampled) >= limit and sampled[-1] not in self.stop_tokens
-            return Finished(list(sampled), self.decode(sampled), cut_off)
+            return Reply(self.decode(sampled), cut_off, tokens=list(sampled))
         text = cut_at_stop(self._spell(sampled[:count]), self.stop_strings)
         for token in self._unspoken.intersection(sampled):
             text = text.replace(self._spell([token]), "")
-        return Finished(list(sampled[:count]), text, False)
+        return Reply(text, tokens=list(sampled[:count]))
 
     def has_stopped(self, sampled: Sequence[int]) -> bool:
         """Whether the last token of a reply completed a stop string. It is quick enough to ask after every token."""
@@ -110,11 +103,15 @@ class Template:
             raise ConfigError("The chat template leaves out the assistant's replies, so it can't hold a conversation.")
         return rest
 
-    def feedback_turn(self, feedback: str, opening: str) -> list[int]:
-        """The tokens from the end of one reply to the `opening` of the next. Control tokens in `feedback` stay text."""
-        text = self.after_reply([{"role": "user", "content": self._control_starts.sub(rf"\g<0>{_CUT}", feedback)}])
-        text += opening.removeprefix(opening_of(text))
-        return [token for piece in text.split(_CUT) for token in self.tokenize(piece)]
+    def text_between(self, messages: Sequence[Message], opening: str) -> str:
+        """The text from the end of one reply, through these messages, to the end of the next reply's `opening`."""
+        text = self.after_reply(messages)
+        return text + opening.removeprefix(opening_of(text))
+
+    def tokens_between(self, messages: Sequence[Message], opening: str) -> list[int]:
+        """The tokens of `text_between`. A control token inside a message is tokenized as ordinary characters."""
+        cut = [{**one, "content": self._control_starts.sub(rf"\g<0>{_CUT}", one["content"])} for one in messages]
+        return [token for piece in self.text_between(cut, opening).split(_CUT) for token in self.tokenize(piece)]
 
     def join(self, sampled: Sequence[int], following: list[int]) -> list[int]:
         """The tokens that follow a sampled reply, less as much of the turn's closing as the model wrote itself."""

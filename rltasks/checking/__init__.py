@@ -9,7 +9,7 @@ from rltasks.checking.report import LevelReport, Report, fault_of
 from rltasks.environment import Environment
 from rltasks.errors import ConfigError, check_number
 from rltasks.problems.entries import load_entries
-from rltasks.recipe import Recipe
+from rltasks.recipe import OWN_KEYS, Recipe
 from rltasks.settings import SETTING_NAMES
 
 SIZE = 128  # problems for each level, at most
@@ -50,8 +50,10 @@ def check_recipe(recipe: Recipe, tokenizer: str | None = None, size: int = SIZE,
     env = _environment(recipe, report)
     limit = options.get("max_completion_length", MAX_COMPLETION_LENGTH if trains else None)
     if trains:
+        from rltasks.training.configs import check_options  # this loads torch, which a task's name doesn't need
+
         with fault_of(report):
-            recipe.validate()
+            check_options(options, OWN_KEYS)
     if env is None:
         return report
     if trains and not report.levels:

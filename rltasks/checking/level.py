@@ -5,22 +5,23 @@ import random
 import time
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from statistics import median_low
 from typing import Any
 
-from rltasks import workers
 from rltasks.chat.prompts import EXAMPLE_REPLIES
 from rltasks.checking.lazy import check_lazy_policies, growing
 from rltasks.checking.leaks import check_leaks
 from rltasks.checking.references import check_references
 from rltasks.checking.report import Lengths, LevelReport, fault_of
+from rltasks.curriculum import Arm
 from rltasks.environment import Environment
 from rltasks.problems.entries import Entry
-from rltasks.problems.generating import Request, Skipped, generate, generate_one, outcome_of
-from rltasks.problems.sampler import Arm
+from rltasks.problems.generating import Skipped
+from rltasks.problems.sampler import Sampler
 from rltasks.scoring.compare import same_answer
 from rltasks.scoring.reading import visible_text
-from rltasks.task import SPLITS, FiniteTask, Problem, Split, split_of, stable_hash
+from rltasks.task import SPLITS, Problem, Split, split_of, stable_hash
 
 EVIDENCE = 32  # a slow generator that has given only one answer is sampled this far, whatever the time
 WIDER = 16  # times as many problems are used for what needs no scorer,
@@ -29,23 +30,29 @@ REPLAYS = 4
 CHARACTERS_PER_TOKEN = 3.5
 JUNK = ("", "I cannot work this out", "qzx vwk 9f3", "nan", "?!?")
 
-Sample = dict[Split, list[Problem]]
+BySplit = dict[Split, list[Problem]]
 
 
 class LevelCheck:
     def __init__(self, env: Environment, entry: Entry, level: int, tokenizer: Any, max_reply: int | None) -> None:
         self.env, self.entry, self.level, self.tokenizer, self.max_reply = env, entry, level, tokenizer, max_reply
-        self.report = LevelReport(entry.label, level)
+        self.report, self.arm = LevelReport(entry.label, level), Arm(entry.label, level)
+        prompter, seed = replace(env.prompter(), examples=lambda _: []), stable_hash(env.settings.seed, "check")
+        self._samplers = {split: Sampler([entry], prompter, split, seed) for split in (*SPLITS, None)}
 
     def run(self, size: int, seconds: float) -> bool:
         """Fill in the report. False for a level at which a finite task has no rows."""
         with fault_of(self.report), warnings.catch_warnings(action="ignore"):
-            problems = self._stored(size) if (stored := self.entry.finite) else self._generated(size, seconds / 2)
-            if problems := self._labelled(problems):
+            if stored := self.entry.finite:
+                wide = self._stored(max(size, min(4 * WIDER * size, int(ROWS_PER_SECOND * seconds))))
+                problems = [problem for split in SPLITS for problem in wide[split][: size // 2]]
+            else:
+                problems = self._generated(size, seconds / 2)
+            if problems:
                 self._count(problems)
                 self._measure(problems)
                 self._grade(problems, seconds / 4)
-                wide = self._more_stored(size, seconds) if stored else self._more(problems, size, seconds / 8)
+                wide = wide if stored else self._more(problems, size, seconds / 8)
                 both = max([*wide["train"], *wide["test"]], problems, key=len)
                 random.Random(0).shuffle(both)
                 check_references(self.report, both, self._scores, size)
@@ -53,48 +60,28 @@ class LevelCheck:
                 check_leaks(self.report, wide["train"], wide["test"], stored)
         return bool(self.report.sampled or self.report.faults)
 
-    def _labelled(self, problems: list[Problem]) -> list[Problem]:
-        for problem in problems:
-            problem.task, problem.source, problem.level = self.entry.label, self.entry.task.name, self.level
-        return problems
-
-    def _more_stored(self, size: int, seconds: float) -> Sample:
-        """A larger sample, for what can be told from the references alone. Twins show only if both are in it."""
-        task, sample = self.entry.task, {}
-        assert isinstance(task, FiniteTask)
-        most = max(size, min(4 * WIDER * size, int(ROWS_PER_SECOND * seconds)))
-        for split in SPLITS:
-            positions = self.env.drawer(split).positions(Arm(self.entry.label, self.level))
-            sample[split] = self._labelled(task.rows(split, _some(positions.tolist(), most)))
-        return sample
-
-    def _more(self, made: list[Problem], size: int, seconds: float) -> Sample:
-        """The same for a generator, as long as the time lasts."""
+    def _more(self, made: list[Problem], size: int, seconds: float) -> BySplit:
+        """As many more problems as there is time for, for the checks that need only references."""
         own_splits = all(map(self.entry.task.for_split, SPLITS))
-        sample: Sample = {"train": [], "test": []}
+        sample: BySplit = {"train": [], "test": []}
         for problem in [] if own_splits else made:  # else there is no telling which split they are from
             sample[split_of(problem.identity)].append(problem)
         deadline, characters = time.monotonic() + seconds, 0
         count = size if self.entry.task.threads else WIDER * size  # a server is spared
-        for indices in growing(count if len(made) == size or own_splits else 0):
-            requests = [self._request(size + at, SPLITS[at % 2] if own_splits else None) for at in indices]
-            for request, outcome in zip(requests, generate(requests), strict=True):
-                if isinstance(outcome, Problem):
-                    sample[request.split or split_of(outcome.identity)] += self._labelled([outcome])
-                    characters += len(outcome.question)
+        for indices in growing(count // 2 if own_splits else count if len(made) == size else 0):
+            for wanted in SPLITS if own_splits else [None]:
+                for problem in self._problems(wanted, [size + at for at in indices]):
+                    sample[wanted or split_of(problem.identity)].append(problem)
+                    characters += len(problem.question)
             if time.monotonic() > deadline or characters > MOST_CHARACTERS:
                 break
         return sample
 
-    def _stored(self, size: int) -> list[Problem]:
-        problems: list[Problem] = []
-        for split in SPLITS:
-            drawer = self.env.drawer(split)
-            positions = drawer.positions(Arm(self.entry.label, self.level))
-            setattr(self.report, split, len(positions) > 0)
-            chosen = _some(positions.tolist(), size // 2)
-            problems += [sample.problem for sample in drawer.rows(self.entry.label, chosen)]
-        return problems
+    def _stored(self, most: int) -> BySplit:
+        """Up to `most` random rows of each split."""
+        counts = {split: len(self._samplers[split].positions(self.arm)) for split in SPLITS}
+        self.report.train, self.report.test = (counts[split] > 0 for split in SPLITS)
+        return {split: self._problems(split, range(min(most, counts[split]))) for split in SPLITS}
 
     def _generated(self, size: int, seconds: float) -> list[Problem]:
         report = self.report
@@ -102,8 +89,8 @@ class LevelCheck:
         skips: list[Skipped] = []
         spent = 0.0
         for indices in growing(size):
-            for index, (outcome, cost) in zip(indices, self._make(indices), strict=True):
-                spent += cost
+            outcomes, spent = self._at(None, indices), self._samplers[None].seconds
+            for index, outcome in zip(indices, outcomes, strict=True):
                 if isinstance(outcome, Skipped):
                     skips.append(outcome)
                 else:
@@ -118,38 +105,30 @@ class LevelCheck:
         if made:
             report.generation_ms = 1000 * spent / (len(made) + len(skips))
             again = list(made)[: REPLAYS if spent < seconds else 2][::-1]
-            replays = [(made[index], replay) for index, (replay, _) in zip(again, self._make(again), strict=True)]
+            replays = zip(map(made.get, again), self._at(None, again), strict=True)
             report.deterministic = all(first == second for first, second in replays if isinstance(second, Problem))
             if not report.deterministic:
                 report.faults.append("One seed gave two different problems. Take all randomness from `rng`.")
             self._find_splits([problem.identity for problem in made.values()])
         return list(made.values())
 
-    def _request(self, index: int, split: Split | None = None) -> Request:
-        return Request(self.entry, self.level, split, stable_hash(self.env.settings.seed, "check", self.level, index))
+    def _at(self, split: Split | None, indices: Sequence[int]) -> list[Problem | Skipped]:
+        outcomes = self._samplers[split].at([(self.arm, index) for index in indices])
+        return [outcome if isinstance(outcome, Skipped) else outcome.problem for outcome in outcomes]
 
-    def _make(self, indices: Sequence[int]) -> list[tuple[Problem | Skipped, float]]:
-        """Problems of either split, each with the seconds that it took in its worker."""
-        requests, timeout = [self._request(index) for index in indices], self.entry.task.generate_timeout
-        results = workers.run(
-            [workers.Job(self.entry.handle, generate_one, request[1:], timeout) for request in requests]
-        )
-        return [
-            (outcome_of(request, result), timeout if isinstance(result, workers.Failure) else result[1])
-            for request, result in zip(requests, results, strict=True)
-        ]
+    def _problems(self, split: Split | None, indices: Sequence[int]) -> list[Problem]:
+        return [outcome for outcome in self._at(split, indices) if isinstance(outcome, Problem)]
 
     def _find_splits(self, identities: Sequence[str]) -> None:
         """A split that the sample missed is searched for only if the sample repeats itself; else it is bad luck."""
         seen = set(map(split_of, identities))
         for split in SPLITS:
             if self.entry.task.for_split(split):
-                setattr(self.report, split, isinstance(generate([self._request(0, split)])[0], Problem))
+                setattr(self.report, split, bool(self._problems(split, [0])))
             elif split in seen:
                 setattr(self.report, split, True)
             elif len(set(identities)) < len(identities):
-                found = generate([self._request(index, split) for index in range(2)])
-                setattr(self.report, split, any(isinstance(outcome, Problem) for outcome in found))
+                setattr(self.report, split, bool(self._problems(split, range(2))))
         if self.report.train is False and self.entry.weight:
             self.report.faults.append("It has too few distinct problems: none falls in the train split.")
         if self.report.test is False:
@@ -196,14 +175,14 @@ class LevelCheck:
 
     def _scores(self, problems: Sequence[Problem], answers: Sequence[str | None]) -> list[float]:
         if self.env.settings.max_turns > 1:
-            scores = [score for score, _ in self.env.grader.respond(problems, [[answer] for answer in answers])]
+            scores = self.env.grader.respond(problems, [[answer] for answer in answers])
         else:
             scores = self.env.grader.score(problems, answers)
         for answer, score in zip(answers, scores, strict=True):
             if score.fault and not any(text.startswith("The scorer") for text in self.report.warnings):
                 how = "runs away" if score.fault == "runaway" else "raises"
                 self.report.warnings.append(f"The scorer {how} on {answer!r:.60}, which therefore scores 0.")
-        return [score.value for score in scores]
+        return [score.score for score in scores]
 
     def _grade(self, problems: Sequence[Problem], seconds: float) -> None:
         report, grader = self.report, self.env.grader
@@ -242,11 +221,6 @@ class LevelCheck:
         known = [problem.answer for problem in problems if problem.answer]
         rivals = [next((answer for answer in known if answer != problem.answer), JUNK[1]) for problem in batch]
         return [JUNK[1] if score else rival for rival, score in zip(rivals, self._scores(batch, rivals), strict=True)]
-
-
-def _some(positions: list[int], count: int) -> list[int]:
-    """A fixed random choice. Every n-th row could be all of one label."""
-    return sorted(random.Random(0).sample(positions, min(count, len(positions))))
 
 
 def _junk(problem: Problem, rival: str) -> list[tuple[str, bool]]:

@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rltasks.curriculum.adaptive import Adaptive
-from rltasks.curriculum.base import Arm, Curriculum, Group, Track
+from rltasks.curriculum.base import Arm, Curriculum, Group, WeightedTask
 from rltasks.curriculum.staged import Staged, names_levels
 from rltasks.curriculum.threshold import Threshold
 from rltasks.errors import ConfigError, call_with, check_names
 
-__all__ = ["Arm", "Curriculum", "Group", "Track", "build_curriculum", "climbs", "parse_curriculum"]
+__all__ = ["Arm", "Curriculum", "Group", "WeightedTask", "build_curriculum", "climbs", "parse_curriculum"]
 
 CURRICULA: dict[str, type[Curriculum]] = {
     "uniform": Curriculum,
@@ -35,6 +35,6 @@ def climbs(spec: Any) -> bool:
     return name in ("threshold", "adaptive") or (name == "staged" and names_levels(options.get("stages")))
 
 
-def build_curriculum(spec: Any, tracks: Sequence[Track]) -> Curriculum:
+def build_curriculum(spec: Any, tasks: Sequence[WeightedTask]) -> Curriculum:
     name, options = parse_curriculum(spec)
-    return call_with(CURRICULA[name], options, f"option of the {name} curriculum", tracks)
+    return call_with(CURRICULA[name], options, f"option of the {name} curriculum", tasks)

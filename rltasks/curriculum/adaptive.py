@@ -7,7 +7,7 @@ a level that was mastered or hopeless comes up again, and one above a hopeless l
 
 from collections.abc import Sequence
 
-from rltasks.curriculum.base import Arm, Curriculum, Group, Track
+from rltasks.curriculum.base import Arm, Curriculum, Group, WeightedTask
 
 EXPLORATION = 0.05  # of the draws, by the user's weights alone
 TASK_FOCUS = 1.5  # a task's share grows as this power of its best level's worth,
@@ -27,14 +27,14 @@ _SUMS = ("groups", "strength", "accuracy", "repeats", "collisions")
 
 
 class Adaptive(Curriculum):
-    def __init__(self, tracks: Sequence[Track]) -> None:
-        super().__init__(tracks)
-        self.half_life = HALF_LIFE * sum(len(track.levels) for track in tracks)
+    def __init__(self, tasks: Sequence[WeightedTask]) -> None:
+        super().__init__(tasks)
+        self.half_life = HALF_LIFE * sum(len(task.levels) for task in tasks)
         self.state = {
             "groups": 0,
-            "taught": {track.task: 0.0 for track in tracks},  # the signal that each task has had
+            "taught": {task.label: 0.0 for task in tasks},  # the signal that each task has had
             "levels": {
-                track.task: {
+                task.label: {
                     str(level): {
                         **dict.fromkeys(_SUMS, 0.0),
                         "seen_at": 0,
@@ -42,31 +42,31 @@ class Adaptive(Curriculum):
                         "questions": [],
                         "answers": [],
                     }
-                    for level in track.levels
+                    for level in task.levels
                 }
-                for track in tracks
+                for task in tasks
             },
-            "rests": {track.task: {} for track in tracks if track.finite},  # by row: [last rest, epochs left of it]
+            "rests": {task.label: {} for task in tasks if task.finite},  # by row: [last rest, epochs left of it]
         }
 
     def weights(self, step: int) -> dict[Arm, float]:
         """A task's share follows its best level, so that a long ladder isn't diluted by its useless rungs."""
         focused, even = {}, {}
-        for track in self.tracks:
-            worths = self._worths(track)
+        for task in self.tasks:
+            worths = self._worths(task)
             total = sum(worth**LEVEL_FOCUS for worth in worths) or 1
-            for level, worth in zip(track.levels, worths, strict=True):
-                focused[Arm(track.task, level)] = track.weight * max(worths) ** TASK_FOCUS * worth**LEVEL_FOCUS / total
-                even[Arm(track.task, level)] = track.weight / len(worths)
+            for level, worth in zip(task.levels, worths, strict=True):
+                focused[Arm(task.label, level)] = task.weight * max(worths) ** TASK_FOCUS * worth**LEVEL_FOCUS / total
+                even[Arm(task.label, level)] = task.weight / len(worths)
         focused_total, even_total = sum(focused.values()) or 1, sum(even.values())
         return {
             arm: (1 - EXPLORATION) * focused[arm] / focused_total + EXPLORATION * even[arm] / even_total for arm in even
         }
 
-    def _worths(self, track: Track) -> list[float]:
+    def _worths(self, task: WeightedTask) -> list[float]:
         worths, guess = [], FIRST_GUESS
-        for record in self.state["levels"][track.task].values():
-            fade = self._fade(track.task, record)
+        for record in self.state["levels"][task.label].values():
+            fade = self._fade(task.label, record)
             groups = record["groups"] * fade + PRIOR_GROUPS
             signal = (record["strength"] * fade + guess * PRIOR_GROUPS) / groups
             accuracy = (record["accuracy"] * fade + guess / 2 * PRIOR_GROUPS) / groups

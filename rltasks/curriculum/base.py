@@ -14,10 +14,10 @@ class Arm(NamedTuple):
     level: int | None  # None: a finite task's rows, of whichever level
 
 
-class Track(NamedTuple):
-    """A task, as a curriculum sees it."""
+class WeightedTask(NamedTuple):
+    """A task as a curriculum sees it: a label, a weight and levels."""
 
-    task: str
+    label: str
     weight: float
     levels: tuple[int, ...]
     finite: bool = False
@@ -25,8 +25,8 @@ class Track(NamedTuple):
     def spread(self) -> dict[Arm, float]:
         """Its weight, evenly over its levels, or over its rows if it is finite."""
         if self.finite:
-            return {Arm(self.task, None): self.weight}
-        return {Arm(self.task, level): self.weight / len(self.levels) for level in self.levels}
+            return {Arm(self.label, None): self.weight}
+        return {Arm(self.label, level): self.weight / len(self.levels) for level in self.levels}
 
 
 class Group(NamedTuple):
@@ -55,12 +55,12 @@ class Group(NamedTuple):
 
 
 class Curriculum:
-    def __init__(self, tracks: Sequence[Track]) -> None:
-        self.tracks = tracks
+    def __init__(self, tasks: Sequence[WeightedTask]) -> None:
+        self.tasks = tasks
         self.state: dict[str, Any] = {}  # all that changes, as JSON data
 
     def weights(self, step: int) -> dict[Arm, float]:
-        return {arm: weight for track in self.tracks for arm, weight in track.spread().items()}
+        return {arm: weight for task in self.tasks for arm, weight in task.spread().items()}
 
     def update(self, groups: Sequence[Group]) -> None:
         """Take the results of training problems."""

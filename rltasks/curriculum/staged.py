@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from rltasks.curriculum.base import Arm, Curriculum, Group, Track, level_range
+from rltasks.curriculum.base import Arm, Curriculum, Group, WeightedTask, level_range
 from rltasks.errors import ConfigError, check_names, check_number
 
 
@@ -16,8 +16,8 @@ class _Stage(NamedTuple):
 
 
 class Staged(Curriculum):
-    def __init__(self, tracks: Sequence[Track], stages: Sequence[Mapping[str, Any]], window: int = 32) -> None:
-        super().__init__(tracks)
+    def __init__(self, tasks: Sequence[WeightedTask], stages: Sequence[Mapping[str, Any]], window: int = 32) -> None:
+        super().__init__(tasks)
         check_number("window", window, least=1, most=100_000, whole=True)
         self.window = window
         self.stages = [self._parse(stage) for stage in _checked(stages)]
@@ -42,17 +42,17 @@ class Staged(Curriculum):
         check_names("key of a stage", stage, ("tasks", "until_step", "until_accuracy"))
         check_number("until_step", stage.get("until_step", 0), whole=True)
         check_number("until_accuracy", stage.get("until_accuracy", 0), most=1)
-        tracks = {track.task: track for track in self.tracks}
-        chosen = _tasks_of(stage) or {task: {} for task in tracks}
-        check_names("task in a stage", chosen, tracks)
+        weighted = {task.label: task for task in self.tasks}
+        chosen = _tasks_of(stage) or {label: {} for label in weighted}
+        check_names("task in a stage", chosen, weighted)
         weights: dict[Arm, float] = {}
-        for task, options in chosen.items():
+        for label, options in chosen.items():
             check_names("option of a stage's task", options, ("weight", "levels"))
-            track = tracks[task]
-            check_number("weight", weight := options.get("weight", track.weight))
-            levels = level_range(task, options.get("levels"), track.levels)
+            task = weighted[label]
+            check_number("weight", weight := options.get("weight", task.weight))
+            levels = level_range(label, options.get("levels"), task.levels)
             if weight:
-                weights |= Track(task, weight, levels, track.finite and levels == track.levels).spread()
+                weights |= WeightedTask(label, weight, levels, task.finite and levels == task.levels).spread()
         if not weights:
             raise ConfigError("Every task of a stage has weight 0.")
         return _Stage(weights, stage.get("until_step", math.inf), stage.get("until_accuracy", math.inf))
@@ -73,8 +73,8 @@ def _tasks_of(stage: Mapping[str, Any]) -> dict[Any, Mapping[str, Any]]:
     tasks = stage.get("tasks") or {}
     if isinstance(tasks, Mapping):
         return {
-            task: given if isinstance(given, Mapping) else {} if given is None else {"weight": given}
-            for task, given in tasks.items()
+            label: given if isinstance(given, Mapping) else {} if given is None else {"weight": given}
+            for label, given in tasks.items()
         }
     listed = tasks if isinstance(tasks, list | tuple) else [tasks]
     items = [dict(item) if isinstance(item, Mapping) else {"name": item} for item in listed]

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 
-from rltasks.episodes.transcript import Episode, Reply
+from rltasks.chat.transcript import Reply
+from rltasks.episodes.episode import Episode
 from rltasks.errors import ConfigError
-from rltasks.rewards.grader import Grade, Grader
+from rltasks.rewards.grader import Grader
 
 LAST_TURN_CREDIT = 0.5  # what a success on an episode's last turn earns; the first turn earns 1
 
@@ -29,40 +30,30 @@ def play_all(
 
 
 def play_to_end(grader: Grader, episodes: Sequence[Episode], policy: Policy, max_turns: int) -> None:
-    """Play episodes that will be trained on, and so can't be left without a reply."""
+    """Play episodes for training, where a failed reply is an error."""
     for episode in play_all(grader, episodes, policy, max_turns):
-        if error := episode.turns[-1].error:
+        if error := episode.replies[-1].error:
             raise ConfigError(error)
 
 
 def take_turn(grader: Grader, batch: Batch, max_turns: int) -> None:
     """Add one reply to each episode, and grade it. If grading raises, no episode has changed."""
-    replied = [
-        (episode, reply._replace(text=grader.cut(episode.sample.problem, reply.text)))
-        for episode, reply in batch
-        if reply is not None and reply.error is None
-    ]
-    problems = [episode.sample.problem for episode, _ in replied]
-    readings = [grader.read(episode.sample.problem, reply.text) for episode, reply in replied]
-    histories = [(*episode.answers, one.answer) for (episode, _), one in zip(replied, readings, strict=True)]
-    if max_turns > 1:
-        verdicts = grader.respond(problems, histories)
-    else:  # as the reward functions score it
-        verdicts = [(score, None) for score in grader.score(problems, [answer for (answer,) in histories])]
-    for (episode, reply), reading, (score, feedback) in zip(replied, readings, verdicts, strict=True):
-        episode.credit = 1 - (1 - LAST_TURN_CREDIT) * len(episode.turns) / max(max_turns - 1, 1)
-        episode.turns += (reply,)
-        episode.answers += (reading.answer,)
-        episode.grade, episode.truncated = Grade(reading, score), reply.truncated
-        episode.well_formed &= reading.well_formed
-        if feedback is None or len(episode.turns) >= max_turns:
-            episode.done = True
-        else:
-            episode.feedback += (feedback,)
+    replied = {episode: reply for episode, reply in batch if reply is not None and reply.error is None}
+    problems = [episode.sample.problem for episode in replied]
+    texts = [grader.cut(problem, reply.text) for problem, reply in zip(problems, replied.values(), strict=True)]
+    grades = grader.grade(problems, texts, [episode.grades for episode in replied] if max_turns > 1 else None)
+    for (episode, reply), text, grade in zip(replied.items(), texts, grades, strict=True):
+        episode.credit = 1 - (1 - LAST_TURN_CREDIT) * len(episode.grades) / max(max_turns - 1, 1)
+        episode.transcript = episode.transcript.with_reply(reply._replace(text=text))
+        episode.grades += (grade,)
+        episode.truncated = reply.truncated
+        episode.done = grade.feedback is None or len(episode.grades) >= max_turns
+        if not episode.done:
+            episode.transcript = episode.transcript.with_last_context({"role": "user", "content": grade.feedback})
     for episode, outcome in batch:
-        if outcome is None:  # the last turn that fit counts, and its feedback was never seen
-            episode.feedback, episode.feedback_ids = episode.feedback[:-1], episode.feedback_ids[:-1]
+        if outcome is None:  # the last reply that fit counts, and the model never saw the feedback on it
+            episode.transcript = episode.transcript.with_last_context()
             episode.done = episode.truncated = True
         elif outcome.error is not None:
-            episode.turns += (outcome,)
+            episode.transcript = episode.transcript.with_reply(outcome)
             episode.done = True

@@ -6,19 +6,39 @@ import inspect
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple, Protocol
 
 from rltasks.chat.prompts import Prompt
+from rltasks.chat.transcript import Reply
+from rltasks.curriculum import Arm
+from rltasks.episodes.episode import Episode
 from rltasks.episodes.loop import take_turn
-from rltasks.episodes.transcript import Episode, Reply
 from rltasks.errors import ConfigError, EpisodeError, check_names, check_number
-from rltasks.problems.sampler import Sample
-from rltasks.problems.series import Finder, Found, Series
+from rltasks.problems.sampler import Sample, Sampler
 from rltasks.rewards import RewardFunc
+from rltasks.rewards.grader import Grader
+from rltasks.settings import Settings
 from rltasks.task import SPLITS, Split
 
-if TYPE_CHECKING:
-    from rltasks.environment import Environment
+
+class Playable(Protocol):
+    """What `Episodes` uses of an `Environment`."""
+
+    settings: Settings
+    grader: Grader
+
+    def reward_funcs(self, max_completion_length: int | None) -> list[RewardFunc]: ...
+    def sampler(self, split: Split, tokenizer: Any, seed: int | None, distinct: bool | None) -> Sampler: ...
+    def weights(self, split: Split, task: str | None, level: int | None) -> dict[Arm, float]: ...
+
+
+class Selection(NamedTuple):
+    """The problems that a player goes through. None stands for the environment's seed, any task and any level."""
+
+    seed: int | None = None
+    task: str | None = None
+    level: int | None = None
+    split: Split = "train"
 
 
 @dataclass(frozen=True)
@@ -29,7 +49,7 @@ class Observation:
     prompt: Prompt  # the messages that a model should see next, with the turns so far
     task: str
     level: int
-    index: int  # the problem's place in its sequence
+    index: int  # the problem's number in its sequence
     turn: int = 0  # the replies so far
     done: bool = False
     feedback: str | None = None  # where there is another turn
@@ -44,15 +64,26 @@ class Observation:
 
 
 class Episodes:
-    """One player's episodes. Any number of these can share an environment, each on a thread of its own."""
+    """Plays an environment one problem at a time. Any number of these can share an environment, each on its own thread.
 
-    def __init__(self, env: "Environment", max_completion_length: int | None = None) -> None:
-        """Only the `length` reward needs `max_completion_length`."""
+    Example:
+        >>> player = Episodes(rltasks.make("chain_sum", max_turns=2))
+        >>> print(player.reset(seed=7).question)
+        >>> print(player.step("<answer>0</answer>").feedback)
+
+    Args:
+        env: An environment from `rltasks.make` or `rltasks.mix`.
+        max_completion_length: The limit for the `length` reward, in words. No other reward needs it.
+    """
+
+    def __init__(self, env: Playable, max_completion_length: int | None = None) -> None:
         self.env = env
         self.max_completion_length = max_completion_length
-        self._series = Series()
-        self._index = self._next = 0
-        self._finder: Finder | None = None
+        self.selection = Selection()  # of the last reset
+        self.next_index = 0
+        self._index = 0
+        self._sampler: Sampler | None = None
+        self._weights: dict[Selection, dict[Arm, float]] = {}  # only those of the last selection
         self._episode: Episode | None = None
 
     def reset(
@@ -63,27 +94,34 @@ class Episodes:
         level: int | None = None,
         split: Split | None = None,
     ) -> Observation:
-        """Start an episode. Given a seed or an index, the problem follows from the arguments alone.
+        """Start an episode. With no arguments, take the next problem of the same seed, task, level and split.
 
-        With neither it is the next problem, and with no argument at all, the next of the same task, level and split.
+        Given a seed or an index, the problem depends on the arguments alone.
+
+        Args:
+            seed: Chooses a sequence of problems. The default is the environment's seed.
+            index: The problem's number in that sequence, from 0.
+            task: The label of one task. By default tasks come by weight.
+            level: One level. By default all levels come equally often.
+            split: "train", which is the default, or "test".
         """
         for name, value, least in (("seed", seed, -(2**64)), ("index", index, 0), ("level", level, 0)):
             if value is not None:
                 check_number(name, value, least=least, most=2**64, whole=True)
-        series = Series(seed, task, level, "train" if split is None else split)
-        check_names("split", [series.split], SPLITS)
+        selection = Selection(seed, task, level, "train" if split is None else split)
+        check_names("split", [selection.split], SPLITS)
         if seed is not None or index is not None:
-            place = index or 0
+            at = index or 0
         else:
             bare = task is None and level is None and split is None
-            series = self._series if bare else series._replace(seed=self._series.seed)
-            place = self._next
-        sample, self._index, self._next = self._find(series, place, wrap=index is None)
-        self._series = series
-        return self._start(sample)
+            selection = self.selection if bare else selection._replace(seed=self.selection.seed)
+            at = self.next_index
+        sample, self._index, self.next_index = self.find(selection, at, wrap=index is None)
+        self.selection = selection
+        return self.start(sample)
 
     def step(self, answer: str) -> Observation:
-        """Take a whole reply, or a bare answer. If this raises, the turn is not used up."""
+        """Give a whole reply or a bare answer, and return the reward. If this raises, the turn is not used up."""
         if self._episode is None:
             raise EpisodeError("There is no episode yet: call reset() before step().")
         if self._episode.done:
@@ -94,26 +132,46 @@ class Episodes:
         take_turn(self.env.grader, [(episode, Reply(answer))], self.env.settings.max_turns)
         if not episode.done:
             nothing = {function.__name__: 0.0 for function in self._reward_funcs}
-            return self._observe(episode, feedback=episode.feedback[-1], reward=0.0, rewards=nothing)
-        rewards, (reading, score) = self._rewards(episode), episode.grade
+            return self._observe(episode, feedback=episode.grade.feedback, reward=0.0, rewards=nothing)
+        rewards, grade = self._rewards(episode), episode.grade
         return self._observe(
             episode,
             done=True,
             reward=sum(rewards.values()),
             rewards=rewards,
-            score=score.value,
-            correct=score.correct,
-            extracted_answer=reading.answer,
+            score=grade.score,
+            correct=grade.correct,
+            extracted_answer=grade.answer,
             answer=episode.sample.problem.answer,
             metadata=episode.sample.problem.data,
         )
 
-    def _find(self, series: Series, place: int, wrap: bool) -> Found:
-        if self._finder is None or self._finder.series != series:
-            self._finder = Finder(self.env, series, self._finder)
-        return self._finder.find(place, wrap)
+    def find(self, selection: Selection, index: int, wrap: bool) -> tuple[Sample, int, int]:
+        """Return a selection's problem at `index`, its index and the index of the next one.
 
-    def _start(self, sample: Sample) -> Observation:
+        A single dataset with no seed is in the source's order. With `wrap`, it starts again after its last row.
+        """
+        seed, task, level, split = selection
+        sampler = self._sampler
+        if not sampler or (sampler.split, sampler.seed) != (split, self.env.settings.seed if seed is None else seed):
+            sampler = self._sampler = self.env.sampler(split, None, seed, False)
+        if selection not in self._weights:
+            weights = self.env.weights(split, task, level)
+            usable = [arm for arm in weights if not sampler.entries[arm.task].finite or len(sampler.positions(arm))]
+            if not usable:
+                raise ConfigError(f"There are no {split} rows in {', '.join({arm.task for arm in weights})}.")
+            self._weights = {selection: {arm: weights[arm] for arm in usable}}
+        first = next(iter(weights := self._weights[selection]))
+        if len(weights) == 1 and sampler.entries[first.task].finite and seed is None:
+            positions = sampler.positions(first)
+            index = index % len(positions) if wrap else index
+            check_number("index", index, most=len(positions) - 1, whole=True)
+            return sampler.rows(first.task, [int(positions[index])])[0], index, index + 1
+        sample, following = sampler.nth(weights, index)
+        return sample, index, following
+
+    def start(self, sample: Sample) -> Observation:
+        """Start an episode on a given problem."""
         return self._observe(Episode(sample))
 
     @cached_property
@@ -123,7 +181,11 @@ class Episodes:
     def _rewards(self, episode: Episode) -> dict[str, float]:
         """Call the reward functions as TRL would, on a batch of one. As there, a reward of None adds nothing."""
         columns = {name: [value] for name, value in episode.sample.row().items()}
-        columns |= {"prompts": columns.pop("prompt"), "completions": [episode.messages()], "episode": [episode]}
+        columns |= {
+            "prompts": columns.pop("prompt"),
+            "completions": [episode.transcript.messages()],
+            "episode": [episode],
+        }
         rewards: dict[str, float] = {}
         for function in self._reward_funcs:
             values = function(**columns, completion_ids=None, trainer_state=None, log_metric=_drop, log_extra=_drop)
@@ -139,7 +201,7 @@ class Episodes:
         self._episode = episode
         problem, start, _ = episode.sample
         assert not isinstance(start, str)  # no tokenizer has rendered it
-        prompt, turn = [*map(dict, start), *episode.messages()], len(episode.turns)
+        prompt, turn = [*map(dict, start), *episode.transcript.messages()], len(episode.replies)
         return Observation(problem.question, prompt, problem.task, problem.level, self._index, turn, **outcome)
 
 

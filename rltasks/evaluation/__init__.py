@@ -3,9 +3,9 @@
 from rltasks.utils.imports import lazy_names
 
 _HOMES = {
-    "Result": "session",
+    "Result": "evaluator",
     "compare": "comparison",
-    "evaluate": "session",
+    "evaluate": "evaluator",
     "profile": "profiling",
     "rescore": "rescoring",
     "write_report": "report",

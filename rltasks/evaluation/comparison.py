@@ -7,8 +7,8 @@ from statistics import fmean
 from typing import Any
 
 from rltasks.errors import ConfigError
+from rltasks.evaluation.evaluator import Result
 from rltasks.evaluation.records import FORMAT
-from rltasks.evaluation.session import Result
 from rltasks.evaluation.statistics import by, paired_interval, tallies
 
 logger = logging.getLogger(__name__)

@@ -13,11 +13,11 @@ from urllib.parse import urlsplit
 import openai
 
 from rltasks.chat.template import Template
+from rltasks.chat.transcript import Reply
+from rltasks.episodes.episode import Episode
 from rltasks.episodes.loop import Batch, Batches
-from rltasks.episodes.transcript import Episode, Reply
 from rltasks.errors import ConfigError, TaskError
 from rltasks.evaluation.options import Options
-from rltasks.scoring.reading import opening_of
 from rltasks.scoring.stopping import cut_at_stop, kept_part
 from rltasks.settings import Settings
 
@@ -108,7 +108,10 @@ class Endpoint:
         if self.template:
             path, body = "/completions", {**self.body, "prompt": _text(self.template, episode)}
         else:
-            path, body = "/chat/completions", {**self.body, "messages": [*episode.sample.prompt, *episode.messages()]}
+            path, body = (
+                "/chat/completions",
+                {**self.body, "messages": [*episode.sample.prompt, *episode.transcript.messages()]},
+            )
         for tries in range(self.options.retries + 1):
             if tries:
                 time.sleep(min(0.1 * 2**tries, 8))
@@ -144,9 +147,8 @@ class Endpoint:
 
 def _text(template: Template, episode: Episode) -> str:
     text = str(episode.sample.prompt)
-    for reply, feedback in zip(episode.turns, episode.feedback, strict=True):
-        text += reply.text + template.after_reply([{"role": "user", "content": feedback}])
-        text += episode.sample.problem.opening.removeprefix(opening_of(text))
+    for reply, messages in zip(episode.replies, episode.transcript.contexts[1:], strict=True):
+        text += reply.text + template.text_between(messages, episode.sample.problem.opening)
     bos = template.tokenizer.bos_token
     adds_bos = bos and template.encode([""])[0][:1] == [template.tokenizer.bos_token_id]
     return text.removeprefix(bos) if adds_bos else text  # the server's tokenizer will add it

@@ -10,12 +10,13 @@ from statistics import fmean
 from typing import Any
 
 from rltasks.curriculum import Arm
-from rltasks.environment import MAX_ROWS, Environment
+from rltasks.environment import Environment
 from rltasks.errors import ConfigError, check_number
+from rltasks.evaluation.evaluator import Evaluator, Output, Result, as_recipe, open_target
 from rltasks.evaluation.options import Options
-from rltasks.evaluation.session import Output, Result, Session, as_recipe, open_target
 from rltasks.problems.entries import Entry, task_specs
-from rltasks.problems.sampler import Drawer, Sample
+from rltasks.problems.mix import MAX_ROWS
+from rltasks.problems.sampler import Sample
 from rltasks.recipe import Recipe
 from rltasks.settings import Settings
 
@@ -48,8 +49,8 @@ def profile(
     resolved = Options.resolve({"model": model, "k": k, **options}, base.options)
     if not resolved.temperature:
         raise ConfigError("A profile needs a `temperature` above 0, or all attempts at a problem are the same.")
-    session = Session(env, resolved)
-    result = session.run(_draw(env, session.tokenizer, size), output, progress)
+    evaluator = Evaluator(env, resolved)
+    result = evaluator.run(_draw(env, evaluator.tokenizer, size), output, progress)
     measured = result.summary["tasks"]
     items = [_item(entry, measured[entry.label]) for entry in env.training_entries() if entry.label in measured]
     if not (tasks := list(filter(None, items))):
@@ -59,7 +60,7 @@ def profile(
         for setting in fields(Settings)
         if (value := getattr(env.settings, setting.name)) != setting.default
     }
-    trained = {track.task for track in env.tracks}
+    trained = {task.label for task in env.training_tasks}
     untrained = [_spec(entry, entry.levels[0], entry.levels[-1]) for entry in env.entries if entry.label not in trained]
     found = {
         "model_name_or_path": getattr(resolved.model, "name_or_path", resolved.model),
@@ -83,10 +84,9 @@ def _with_all_levels(recipe: Recipe) -> Recipe:
 
 
 def _draw(env: Environment, tokenizer: Any, size: int) -> list[Sample]:
-    settings = env.settings
-    drawer = Drawer(env.entries, env.prompter(tokenizer), "train", 0, settings.max_prompt_tokens, distinct=True)
-    arms = [Arm(track.task, level) for track in env.tracks for level in track.levels]
-    samples = list(filter(None, drawer.draw(arms * size)))
+    sampler = env.sampler("train", tokenizer, seed=0, distinct=True)
+    arms = [Arm(task.label, level) for task in env.training_tasks for level in task.levels]
+    samples = list(filter(None, sampler.draw(arms * size)))
     if not samples:
         raise ConfigError("These tasks give no training problem to profile.")
     return samples

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from rltasks.episodes.transcript import Episode
+from rltasks.episodes.episode import Episode
 from rltasks.problems.sampler import Sample
 from rltasks.task import stable_hash
 
@@ -20,7 +20,7 @@ class Attempt(Episode):
     @property
     def next_turn(self) -> tuple[str, int, int]:
         """The key under which its next reply is stored."""
-        return self.id, self.number, len(self.turns)
+        return self.id, self.number, len(self.replies)
 
 
 @dataclass(slots=True)
@@ -39,7 +39,7 @@ class Record:
     score: float | None = None
     truncated: bool = False
     unreadable: bool = False  # no answer could be picked out of the completion
-    fault: str | None = None  # as in `Score`
+    fault: str | None = None  # as in `Grade`
     error: str | None = None  # why the request failed
     prompt_tokens: int = 0  # both counts are over all turns
     completion_tokens: int = 0

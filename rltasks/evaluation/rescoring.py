@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from rltasks.chat.transcript import Reply
 from rltasks.episodes.loop import Batches
-from rltasks.episodes.transcript import Reply
+from rltasks.evaluation.evaluator import Result, grading_settings, open_target
 from rltasks.evaluation.records import Attempt, Record
 from rltasks.evaluation.runner import run_attempts
-from rltasks.evaluation.session import Result, grading_settings, open_target
 from rltasks.evaluation.store import SAMPLES, Store, write_lines
 from rltasks.problems.sampler import Sample
 from rltasks.task import Problem
@@ -45,7 +45,7 @@ class _Playback:
         yield [(attempt, self._reply(attempt)) for attempt in attempts]
 
     def _reply(self, attempt: Attempt) -> Reply | None:
-        record, turn = self.records[attempt.id, attempt.number], len(attempt.turns)
+        record, turn = self.records[attempt.id, attempt.number], len(attempt.replies)
         if turn < len(record.earlier):
             return Reply(record.earlier[turn]["completion"])
         if len(record.earlier) < turn < self.max_turns and record.truncated and not record.correct:  # no room was left

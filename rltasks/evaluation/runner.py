@@ -4,8 +4,8 @@ from collections.abc import Container, Generator, Sequence
 from contextlib import closing
 
 from rltasks.environment import Environment
+from rltasks.episodes.episode import Episode
 from rltasks.episodes.loop import Policy, play_all
-from rltasks.episodes.transcript import Episode
 from rltasks.evaluation.records import Attempt, Record, problem_id
 from rltasks.problems.sampler import Sample
 
@@ -28,7 +28,7 @@ def run_attempts(env: Environment, attempts: Sequence[Attempt], policy: Policy) 
 
 def _record(attempt: Episode) -> Record:
     assert isinstance(attempt, Attempt)
-    problem, (*earlier, last) = attempt.sample.problem, attempt.turns
+    problem, (*earlier, last) = attempt.sample.problem, attempt.replies
     record = Record(
         attempt.id,
         attempt.number,
@@ -38,18 +38,18 @@ def _record(attempt: Episode) -> Record:
         problem.answer,
         last.text,
         error=last.error,
-        prompt_tokens=sum(reply.prompt_tokens for reply in attempt.turns),
-        completion_tokens=sum(reply.completion_tokens for reply in attempt.turns),
+        prompt_tokens=sum(reply.prompt_tokens for reply in attempt.replies),
+        completion_tokens=sum(reply.completion_tokens for reply in attempt.replies),
         reasoning=last.reasoning,
         earlier=[
-            {"completion": reply.text, "feedback": feedback}
-            for reply, feedback in zip(earlier, attempt.feedback, strict=True)
+            {"completion": reply.text, "feedback": str(grade.feedback)}
+            for reply, grade in zip(earlier, attempt.grades, strict=False)
         ],
         problem=problem.dumps(),
     )
     if last.error is None:
-        reading, score = attempt.grade
-        record.extracted, record.correct, record.score, record.fault = reading.answer, score.correct, *score
-        record.unreadable = not (score.correct or (reading.marked and reading.answer))
+        grade = attempt.grade
+        record.extracted, record.correct, record.score, record.fault = grade.answer, grade.correct, *grade[:2]
+        record.unreadable = not (grade.correct or (grade.marked and grade.answer))
         record.truncated = attempt.truncated
     return record

@@ -16,7 +16,7 @@ from typing import Any, TextIO
 
 import filelock
 
-from rltasks.episodes.transcript import Reply
+from rltasks.chat.transcript import Reply
 from rltasks.errors import ConfigError
 from rltasks.evaluation.records import FORMAT, Attempt, Record
 

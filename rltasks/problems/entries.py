@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from rltasks import workers
-from rltasks.curriculum.base import Arm, Track, level_range
+from rltasks.curriculum.base import Arm, WeightedTask, level_range
 from rltasks.errors import ConfigError, check_near_misses, check_number
 from rltasks.sources import load_task
 from rltasks.task import FiniteTask, Problem, Split, Task, Turn
@@ -37,7 +37,7 @@ class Entry:
         return isinstance(self.task, FiniteTask)
 
     def spread(self, weight: float) -> dict[Arm, float]:
-        return Track(self.label, weight, self.levels, self.finite).spread()
+        return WeightedTask(self.label, weight, self.levels, self.finite).spread()
 
     @cached_property
     def handle(self) -> workers.Handle:

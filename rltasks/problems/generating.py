@@ -22,34 +22,41 @@ MAX_REDRAWS = 200  # of problems that balancing drops; the last is kept, so that
 Fields = tuple[str, str | None, dict[str, Any], list[Message] | None, str | None]  # a tuple pickles fastest
 
 
-class Request(NamedTuple):
+class ProblemSpec(NamedTuple):
+    """All that decides a generated problem."""
+
     entry: Entry
     level: int
-    split: Split | None  # None takes a question of either split
+    split: Split | None  # None takes a problem of either split
     seed: int
 
 
 class Skipped(NamedTuple):
-    kind: str  # the counter that it adds to
+    """Why there is no problem at an address."""
+
+    cause: str  # a key of `env.counts`
     detail: str
 
 
-def generate(requests: Sequence[Request]) -> list[Problem | Skipped]:
+def generate(specs: Sequence[ProblemSpec]) -> tuple[list[Problem | Skipped], float]:
+    """Return the problems, and the seconds that their generators took."""
     jobs = [
         workers.Job(entry.handle, generate_one, (level, split, seed), entry.task.generate_timeout)
-        for entry, level, split, seed in requests
+        for entry, level, split, seed in specs
     ]
     if several_ranks := int(os.environ.get("WORLD_SIZE", 1)) > 1:
         with suppress(OSError):  # a read-only home matters only once a generator is slow
             run_verdicts()  # join now, so that a rank that finishes sooner leaves its verdicts behind
     results = workers.run(jobs)
     if several_ranks:
-        results = [_agree(*three) for three in zip(requests, jobs, results, strict=True)]
-    return [outcome_of(*pair) for pair in zip(requests, results, strict=True)]
+        results = [_agree(*three) for three in zip(specs, jobs, results, strict=True)]
+    pairs = zip(jobs, results, strict=True)
+    seconds = sum(job.timeout if isinstance(result, workers.Failure) else result[1] for job, result in pairs)
+    return list(map(_outcome, specs, results)), seconds
 
 
 def generate_one(task: Task, level: int, split: Split | None, seed: int) -> tuple[Fields | Skipped, float]:
-    """The problem's fields, and the seconds that the slowest attempt took."""
+    """Runs in a worker. Return the problem's fields, and the seconds that the slowest attempt took."""
     rng = random.Random(seed)
     if split and (own := task.for_split(split)):
         task, split = own, None
@@ -93,31 +100,33 @@ def _in_split(task: Task, level: int, split: Split | None, rng: random.Random) -
 
 
 def _as_stored(value: Any) -> Any:
-    """What a dataset will give back, so that a problem scores the same before and after it is stored."""
+    """Pass a value through JSON, so that a problem scores the same before and after it is stored."""
     try:
         return json.loads(json.dumps(value)) if value else None
     except TypeError as error:
         raise TaskError(f"A problem's `data` must be JSON data: {error}.") from None
 
 
-def outcome_of(request: Request, result: tuple[Fields | Skipped, float] | workers.Failure) -> Problem | Skipped:
+def _outcome(spec: ProblemSpec, result: tuple[Fields | Skipped, float] | workers.Failure) -> Problem | Skipped:
     if isinstance(result, workers.Failure):
         if result.runaway:
             return Skipped("stalled", f"its generator stalls: {result.reason}")
-        raise TaskError(f"The generator of {request.entry.label} failed at level {request.level}: {result.reason}")
-    return result[0] if isinstance(result[0], Skipped) else Problem(*result[0])
+        raise TaskError(f"The generator of {spec.entry.label} failed at level {spec.level}: {result.reason}")
+    if isinstance(result[0], Skipped):
+        return result[0]
+    return Problem(*result[0], level=spec.level, task=spec.entry.label, source=spec.entry.task.name)
 
 
-def _agree(request: Request, job: workers.Job, result: tuple | workers.Failure) -> tuple | workers.Failure:
-    """Make ranks agree on a problem near its deadline: the first to decide leaves its verdict, and the rest follow."""
+def _agree(spec: ProblemSpec, job: workers.Job, result: tuple | workers.Failure) -> tuple | workers.Failure:
+    """A problem that is near its deadline may stall on one rank only. The first rank to finish decides for all."""
     stalled = isinstance(result, workers.Failure) and result.runaway
     if not stalled and (isinstance(result, workers.Failure) or result[1] < job.timeout / 10):
         return result
-    subject = f"{stable_hash(request.entry.task.name, request.entry.options, job.timeout, *job.args):x}"
+    subject = f"{stable_hash(spec.entry.task.name, spec.entry.options, job.timeout, *job.args):x}"
     if run_verdicts().agree(subject, "skip" if stalled else "keep") == "skip":
         return result if stalled else workers.Failure("it passed its deadline on another rank", runaway=True)
     if stalled:
         (result,) = workers.run([job._replace(timeout=20 * job.timeout)])
         if isinstance(result, workers.Failure):
-            raise TaskError(f"{request.entry.label} can't make a problem that another rank has: {result.reason}.")
+            raise TaskError(f"{spec.entry.label} can't make a problem that another rank has: {result.reason}.")
     return result

@@ -1,12 +1,15 @@
-"""Drawing problems. Each (task, level) is a numbered sequence, so a draw's whole state is a cursor per sequence."""
+"""The sampler, which gives the problem at any address.
+
+A sampler has one seed and one split. Each arm, meaning a task at a level, is a numbered sequence of problems, and an
+address is an arm and an index. `at` reads any address. `draw` reads each arm in order, so all that a run must save is a
+cursor for each arm.
+"""
 
 import logging
 import math
 import random
-import warnings
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple, TypeVar
 
@@ -17,22 +20,26 @@ from rltasks.chat.template import Template
 from rltasks.curriculum import Arm
 from rltasks.errors import ConfigError
 from rltasks.problems.entries import Entry
-from rltasks.problems.generating import Request, Skipped, generate
+from rltasks.problems.generating import ProblemSpec, Skipped, generate
+from rltasks.problems.prefetcher import Prefetcher
 from rltasks.task import FiniteTask, Problem, Split, stable_hash
-from rltasks.workers import worker_count
 
 T = TypeVar("T")
 logger = logging.getLogger(__name__)
 
-# A sequence is given up after this many skips in a row.
-PATIENCE = {"stalled": 5, "broken": 3, "other_split": 8, "too_long": 200, "repeated": 60}
-CHUNK = 8192  # samples held as objects while a dataset is built
+Address = tuple[Arm, int]
+
+# An arm is given up after this many skips in a row for the same cause.
+PATIENCE = {"stalled": 5, "broken": 3, "broken_item": 20, "other_split": 8, "too_long": 200, "repeated": 60}
+MOST_AHEAD = 256  # problems prefetched for a caller of `nth`
 
 
 class Sample(NamedTuple):
+    """A problem with its prompt."""
+
     problem: Problem
     prompt: Prompt
-    position: int | None = None  # of the row in its split, for a finite task
+    position: int | None = None  # the row's position in its split, for a dataset
 
     def row(self) -> dict[str, Any]:
         problem = self.problem
@@ -46,13 +53,8 @@ class Sample(NamedTuple):
         }
 
 
-def shares(entries: Iterable[Entry]) -> dict[Arm, float]:
-    """Each task's weight over its levels. One that is only evaluated counts as 1."""
-    return {arm: share for entry in entries for arm, share in entry.spread(entry.weight or 1).items()}
-
-
 def allocate(weights: Mapping[T, float], count: int, rng: random.Random) -> list[T]:
-    """`count` keys in random order, each within one of its share (systematic sampling)."""
+    """Pick `count` keys in random order. Each key's count is within one of its share (systematic sampling)."""
     total, offset = sum(weights.values()), rng.random()
     picks: list[T] = []
     for key, reached in zip(weights, accumulate(weights.values()), strict=True):
@@ -62,153 +64,159 @@ def allocate(weights: Mapping[T, float], count: int, rng: random.Random) -> list
     return picks
 
 
-class Drawer:
-    """Draws from one split. With `distinct`, no question comes twice, and a sequence that runs dry yields None."""
+class Sampler:
+    """Gives the problems of one seed and split, with their prompts.
+
+    Args:
+        split: With None, generated problems may be from either split.
+        max_prompt_tokens: A problem with a longer prompt is skipped.
+        distinct: `draw` gives no problem twice, and gives None for an arm that has no new ones.
+    """
 
     def __init__(
         self,
         entries: Iterable[Entry],
         prompter: Prompter,
-        split: Split,
+        split: Split | None,
         seed: int,
         max_prompt_tokens: int | None = None,
         distinct: bool = False,
     ) -> None:
         self.entries = {entry.label: entry for entry in entries}
-        self.prompter = prompter
-        self.split = split
-        self.seed = seed
+        self.prompter, self.split, self.seed, self.distinct = prompter, split, seed, distinct
         self.max_prompt_tokens = max_prompt_tokens
+        self.cursors: Counter[Arm] = Counter()  # the index of each arm's next problem
+        self.skipped: Counter[str] = Counter()  # by cause
+        self.exhausted: set[Arm] = set()  # the arms that give no more problems
+        self.seconds = 0.0  # that generators have taken
+        self.prefetcher = Prefetcher(self.generate)
         self._limited_by = "max_prompt_tokens"
-        self._measuring = prompter.template  # the template under which prompts are counted
-        self.distinct = distinct
-        self.cursors: Counter[Arm] = Counter()
-        self.skipped: Counter[str] = Counter()
-        self.dry: set[Arm] = set()
+        self._measuring = prompter.template  # the template under which a prompt's tokens are counted
         self._seen: set[tuple[str, str]] = set()
         self._streaks: dict[Arm, Counter[str]] = defaultdict(Counter)
         self._positions: dict[Arm, np.ndarray] = {}
         self._orders: dict[Arm, tuple[int, np.ndarray]] = {}
-        self._ahead: dict[tuple[Arm, int], tuple[Future, int]] = {}
-        self._background = ThreadPoolExecutor(1)
+        self._taken = range(0)  # the indices that `nth` has given in a row
+        self._prefetched_to = 0
 
-    def fit(self, room: int | None, template: Template) -> None:
-        """Also leave out prompts of more than `room` tokens, which is what the model's context has left for them."""
+    @property
+    def state(self) -> dict[str, Any]:
+        """Where `draw` has got to, as JSON data."""
+        cursors = [[*arm, cursor] for arm, cursor in self.cursors.items()]
+        return {"cursors": cursors, "dry": sorted(self.exhausted, key=str), "skipped": self.skipped}
+
+    @state.setter
+    def state(self, state: Mapping[str, Any]) -> None:
+        self.cursors = Counter({Arm(task, level): cursor for task, level, cursor in state["cursors"]})
+        self.exhausted, self.skipped = {Arm(*arm) for arm in state["dry"]}, Counter(state["skipped"])
+
+    def limit_prompts(self, room: int | None, template: Template) -> None:
+        """Also skip prompts of more than `room` tokens, which is what the model's context leaves for them."""
         self._measuring = template
         if room is not None and room < (self.max_prompt_tokens or math.inf):
             self.max_prompt_tokens = room
             self._limited_by = "what max_completion_length leaves of the model's context"
 
+    def at(self, addresses: Sequence[Address]) -> list[Sample | Skipped]:
+        """Return the problem at each address, or the reason that there is none. No cursor moves."""
+        slots: dict[str | None, list[int]] = defaultdict(list)  # by dataset, and under None for generators
+        for slot, (arm, _) in enumerate(addresses):
+            slots[arm.task if self.entries[arm.task].finite else None].append(slot)
+        outcomes: dict[int, Sample | Skipped] = {}
+        for label, own in slots.items():
+            if label is None:
+                made = self.prefetcher.take([addresses[slot] for slot in own])
+                found = [one if isinstance(one, Skipped) else Sample(one, self.prompter.prompt(one)) for one in made]
+            else:
+                found = [*self._read(label, [self._position_at(*addresses[slot]) for slot in own])]
+            outcomes.update(zip(own, found, strict=True))
+        return self._without_long_prompts([outcomes[slot] for slot in range(len(addresses))])
+
     def draw(self, arms: Sequence[Arm]) -> list[Sample | None]:
-        """The next problem of each arm. One that stalls or is too long is counted, and the next takes its place."""
+        """Return the next problem of each arm. A skipped problem is counted, and the one after it takes its place."""
         samples: list[Sample | None] = [None] * len(arms)
         pending = list(range(len(arms)))
-        while pending := [slot for slot in pending if not self._is_dry(arms[slot])]:
-            places = {}
+        while pending:
+            addresses = {}
             for slot in pending:
-                if not self._is_dry(arm := arms[slot]):
-                    places[slot] = (arm, self.cursors[arm])
+                if not self._is_exhausted(arm := arms[slot]):
+                    addresses[slot] = (arm, self.cursors[arm])
                     self.cursors[arm] += 1
-            for slot, outcome in zip(places, self.at(list(places.values())), strict=True):
+            for slot, outcome in zip(addresses, self.at(list(addresses.values())), strict=True):
                 samples[slot] = self._accept(arms[slot], outcome)
-            pending = [slot for slot in places if samples[slot] is None]
+            pending = [slot for slot in addresses if samples[slot] is None]
         return samples
 
-    def fill(self, weights: Mapping[Arm, float], size: int) -> Iterator[list[Sample]]:
-        """Draw `size` problems by weight, in chunks. The share of an arm that runs dry goes to the others."""
-        rng, count = random.Random(stable_hash(self.seed, self.split, "mix")), 0
-        while count < size and (weights := {arm: weights[arm] for arm in weights if arm not in self.dry}):
-            arms = allocate(weights, size - count, rng)
-            for start in range(0, len(arms), CHUNK):
-                yield (samples := list(filter(None, self.draw(arms[start : start + CHUNK]))))
-                count += len(samples)
-        if size and not count:
-            raise ConfigError(f"These tasks have too few distinct problems: none falls in the {self.split} split.")
-        if count < size:
-            warnings.warn(f"Only {count:,} distinct {self.split} problems exist, not {size:,}.", stacklevel=1)
+    def nth(self, weights: Mapping[Arm, float], index: int, end: float = math.inf) -> tuple[Sample, int]:
+        """Return problem `index` of a sequence that mixes arms by weight, and the index of the problem after it.
 
-    def in_order(self, arms: Iterable[Arm]) -> Iterator[list[Sample]]:
-        """Every row of these finite arms, in chunks."""
-        for arm in arms:
-            positions = self.positions(arm)
-            for start in range(0, len(positions), CHUNK):
-                yield self.rows(arm.task, positions[start : start + CHUNK].tolist())
+        A caller who has taken some problems in a row gets as many more prefetched, up to the index `end`.
+        """
+        for at in range(index, 2**65):
+            if self.exhausted.issuperset(weights):
+                break
+            arm = self._arm_at(weights, at)
+            self.cursors[arm] = at
+            if sample := self.draw([arm])[0]:
+                self._read_ahead(weights, range(index, self.cursors[arm]), end)
+                return sample, self.cursors[arm]
+        raise ConfigError(f"{_describe(next(iter(weights)))} gives no usable problem.")
 
-    def at(self, places: Sequence[tuple[Arm, int]]) -> list[Sample | Skipped]:
-        """The problems at these places in their sequences. No cursor moves."""
-        outcomes: dict[tuple[Arm, int], Problem | Skipped] = {}
-        indices: dict[tuple[Arm, int], int] = {}
-        wanted: dict[str, list[tuple[Arm, int]]] = defaultdict(list)
-        missing = []
-        for place in places:
-            if self.entries[place[0].task].finite:
-                wanted[place[0].task].append(place)
-                indices[place] = self._row_at(*place)
-            elif ahead := self._ahead.pop(place, None):
-                outcomes[place] = ahead[0].result()[ahead[1]]
-            else:
-                missing.append(place)
-        outcomes.update(zip(missing, self._generate(missing), strict=True))
-        for label, own in wanted.items():
-            outcomes.update(zip(own, self._read(label, [indices[place] for place in own]), strict=True))
-        return self._prompt([(place[0], outcomes[place], indices.get(place)) for place in places])
-
-    def rows(self, label: str, indices: Sequence[int]) -> list[Sample]:
-        """Given rows of a finite task, less those whose prompts are too long."""
-        read = zip(self._read(label, indices), indices, strict=True)
-        outcomes = self._prompt([(Arm(label, None), problem, index) for problem, index in read])
-        self.skipped.update(outcome.kind for outcome in outcomes if isinstance(outcome, Skipped))
+    def rows(self, label: str, positions: Sequence[int]) -> list[Sample]:
+        """Return the rows of a dataset at these positions in its split, less those whose prompts are too long."""
+        outcomes = self._without_long_prompts(self._read(label, positions))
+        self.skipped.update(outcome.cause for outcome in outcomes if isinstance(outcome, Skipped))
         return [outcome for outcome in outcomes if isinstance(outcome, Sample)]
 
     def positions(self, arm: Arm) -> np.ndarray:
-        """The positions in the split of a finite arm's rows."""
+        """Return the positions of a dataset arm's rows in its split."""
         if arm not in self._positions:
             entry = self.entries[arm.task]
-            assert isinstance(entry.task, FiniteTask)
+            assert isinstance(entry.task, FiniteTask) and self.split
             levels = entry.levels if arm.level is None else [arm.level]
             self._positions[arm] = np.flatnonzero(np.isin(entry.task.row_levels(self.split), levels))
         return self._positions[arm]
 
-    def work_ahead(self, counts: Mapping[Arm, int]) -> None:
-        """Start generating each arm's next problems in the background. What a later draw returns doesn't change."""
-        if not worker_count():  # a debugger needs the main thread
-            return
-        places = [
-            (arm, index)
-            for arm, count in counts.items()
-            if not self.entries[arm.task].finite
-            for index in range(self.cursors[arm], self.cursors[arm] + count)
-            if (arm, index) not in self._ahead
+    def prefetch(self, addresses: Iterable[Address]) -> None:
+        """Start generating these problems in the background. Rows of datasets need no head start."""
+        self.prefetcher.start([address for address in addresses if not self.entries[address[0].task].finite])
+
+    def generate(self, addresses: Sequence[Address]) -> list[Problem | Skipped]:
+        """Run the generators for these addresses. The prefetcher calls this, on any thread."""
+        specs = [
+            ProblemSpec(self.entries[task], level or 0, self.split, stable_hash(self.seed, self.split, task, level, at))
+            for (task, level), at in addresses
         ]
-        for start in range(0, len(places), 64):
-            future = self._background.submit(self._generate, batch := places[start : start + 64])
-            self._ahead |= {place: (future, position) for position, place in enumerate(batch)}
-
-    def close(self) -> None:
-        """Drop the work ahead that hasn't started."""
-        for future, _ in self._ahead.values():
-            future.cancel()
-        self._ahead.clear()
-
-    def _generate(self, places: Sequence[tuple[Arm, int]]) -> list[Problem | Skipped]:
-        return generate(
-            [
-                Request(
-                    self.entries[label], level or 0, self.split, stable_hash(self.seed, self.split, label, level, at)
-                )
-                for (label, level), at in places
-            ]
-        )
-
-    def _read(self, label: str, indices: Sequence[int]) -> list[Problem]:
-        task = self.entries[label].task
-        assert isinstance(task, FiniteTask)
-        problems = task.rows(self.split, indices)
-        for problem, level in zip(problems, task.row_levels(self.split)[list(indices)].tolist(), strict=True):
-            problem.level = level
+        problems, seconds = generate(specs)
+        self.seconds += seconds
         return problems
 
-    def _row_at(self, arm: Arm, index: int) -> int:
+    def _arm_at(self, weights: Mapping[Arm, float], index: int) -> Arm:
+        if len(weights) == 1:
+            return next(iter(weights))
+        return random.Random(stable_hash(self.seed, self.split, index)).choices([*weights], [*weights.values()])[0]
+
+    def _read_ahead(self, weights: Mapping[Arm, float], taken: range, end: float) -> None:
+        if taken.start != self._taken.stop:
+            self._taken, self._prefetched_to = taken, 0
+            self.prefetcher.discard()
+        self._taken = range(self._taken.start, taken.stop)
+        ahead = min(self._taken.stop - self._taken.start - 1, MOST_AHEAD)
+        if self._prefetched_to - taken.stop < ahead // 2 and taken.stop + ahead > self._prefetched_to < end:
+            self._prefetched_to = int(min(taken.stop + ahead, end))
+            addresses = [(self._arm_at(weights, at), at) for at in range(taken.stop, self._prefetched_to)]
+            self.prefetcher.discard(keep=set(addresses))
+            self.prefetch(addresses)
+
+    def _read(self, label: str, positions: Sequence[int]) -> list[Sample]:
+        task = self.entries[label].task
+        assert isinstance(task, FiniteTask) and self.split
+        problems, levels = task.rows(self.split, positions), task.row_levels(self.split)[list(positions)].tolist()
+        for problem, level in zip(problems, levels, strict=True):
+            problem.task, problem.source, problem.level = label, task.name, level
+        return [Sample(one, self.prompter.prompt(one), at) for one, at in zip(problems, positions, strict=True)]
+
+    def _position_at(self, arm: Arm, index: int) -> int:
         """Each epoch visits every row once, in an order of its own."""
         positions = self.positions(arm)
         if not len(positions):
@@ -219,15 +227,8 @@ class Drawer:
             self._orders[arm] = (epoch, rng.permutation(positions))
         return int(self._orders[arm][1][offset])
 
-    def _prompt(self, drawn: Sequence[tuple[Arm, Problem | Skipped, int | None]]) -> list[Sample | Skipped]:
-        outcomes: list[Sample | Skipped] = []
-        for arm, problem, index in drawn:
-            if isinstance(problem, Skipped):
-                outcomes.append(problem)
-                continue
-            problem.task, problem.source = arm.task, self.entries[arm.task].task.name
-            problem.level = problem.level if arm.level is None else arm.level
-            outcomes.append(Sample(problem, self.prompter.prompt(problem), index))
+    def _without_long_prompts(self, given: Sequence[Sample | Skipped]) -> list[Sample | Skipped]:
+        outcomes = list(given)
         if self.max_prompt_tokens and (template := self._measuring):
             prompts = {at: outcome.prompt for at, outcome in enumerate(outcomes) if isinstance(outcome, Sample)}
             texts = [prompt if isinstance(prompt, str) else template.render(prompt) for prompt in prompts.values()]
@@ -237,10 +238,10 @@ class Drawer:
                     outcomes[at] = Skipped("too_long", f"{detail} ({self.max_prompt_tokens:,})")
         return outcomes
 
-    def _is_dry(self, arm: Arm) -> bool:
+    def _is_exhausted(self, arm: Arm) -> bool:
         if self.distinct and self.entries[arm.task].finite and self.cursors[arm] >= len(self.positions(arm)):
-            self.dry.add(arm)
-        return arm in self.dry
+            self.exhausted.add(arm)
+        return arm in self.exhausted
 
     def _accept(self, arm: Arm, outcome: Sample | Skipped) -> Sample | None:
         if isinstance(outcome, Sample) and self.distinct and outcome.position is None:
@@ -250,13 +251,14 @@ class Drawer:
         if isinstance(outcome, Sample):
             self._streaks.pop(arm, None)
             return outcome
-        self.skipped[outcome.kind] += 1
-        self._streaks[arm][outcome.kind] += 1
-        if self._streaks[arm][outcome.kind] >= PATIENCE[outcome.kind]:
-            self.dry.add(arm)
-            if not (self.distinct and outcome.kind in ("repeated", "other_split")):
+        self.skipped[outcome.cause] += 1
+        self._streaks[arm][outcome.cause] += 1
+        if self._streaks[arm][outcome.cause] >= PATIENCE[outcome.cause]:
+            self.exhausted.add(arm)
+            if not (self.distinct and outcome.cause in ("repeated", "other_split")):
                 message = f"{_describe(arm)} gives no usable problem: {outcome.detail}."
-                if arm.level is None or all(Arm(arm.task, at) in self.dry for at in self.entries[arm.task].levels):
+                levels = self.entries[arm.task].levels
+                if arm.level is None or self.exhausted.issuperset(Arm(arm.task, level) for level in levels):
                     raise ConfigError(message)
                 logger.warning(f"{message} That level is left out.")
         return None

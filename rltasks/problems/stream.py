@@ -1,9 +1,12 @@
-"""A run's supply of training problems: a curriculum, the cursors of a drawer, and their state as one JSON file."""
+"""A run's training problems: a curriculum picks the tasks and levels, and a sampler gives the problems.
+
+The state of both is saved in each checkpoint, as one JSON file.
+"""
 
 import json
 import math
 import random
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
@@ -11,7 +14,7 @@ from typing import Any
 
 from rltasks.curriculum import Arm, Curriculum, Group
 from rltasks.errors import ConfigError
-from rltasks.problems.sampler import Drawer, Sample, allocate
+from rltasks.problems.sampler import Sample, Sampler, allocate
 from rltasks.task import Problem, stable_hash
 from rltasks.utils.redacting import without_secrets
 
@@ -26,8 +29,8 @@ def group_of(sample: Sample, scores: Sequence[float]) -> Group:
 
 
 class Stream:
-    def __init__(self, drawer: Drawer, curriculum: Curriculum, identity: Mapping[str, Any]) -> None:
-        self.drawer = drawer
+    def __init__(self, sampler: Sampler, curriculum: Curriculum, identity: Mapping[str, Any]) -> None:
+        self.sampler = sampler
         self.curriculum = curriculum
         self.identity = identity  # what a resumed run must share with the saved one
         self.draws = 0
@@ -39,21 +42,24 @@ class Stream:
         while len(samples) < count:
             self.draws += 1
             weights = self._weights(step)
-            arms = allocate(weights, count - len(samples), random.Random(stable_hash(self.drawer.seed, self.draws)))
-            for sample in filter(None, self.drawer.draw(arms)):
+            arms = allocate(weights, count - len(samples), random.Random(stable_hash(self.sampler.seed, self.draws)))
+            for sample in filter(None, self.sampler.draw(arms)):
                 if sample.position is None or not self.curriculum.passes_over(sample.problem.task, sample.position):
                     samples.append(sample)
         total = sum(weights.values())
         likely = {arm: share for arm, weight in weights.items() if (share := count * weight / total) > 0.02}
-        self.drawer.work_ahead({arm: math.ceil(2 * share) for arm, share in likely.items()})
+        cursors = self.sampler.cursors  # twice this batch is prefetched, since the curriculum may shift its weights
+        self.sampler.prefetch((arm, cursors[arm] + at) for arm in likely for at in range(math.ceil(2 * likely[arm])))
         return samples
 
     def _weights(self, step: int) -> dict[Arm, float]:
-        """The curriculum's weights. A level that gives no problems leaves its own to the nearest one that does."""
+        """The curriculum's weights. That of a level with no problems goes to the nearest level that has some."""
         weights: dict[Arm, float] = defaultdict(float)
         for arm, weight in self.curriculum.weights(step).items():
-            if arm in self.drawer.dry:
-                others = {Arm(arm.task, level) for level in self.drawer.entries[arm.task].levels} - self.drawer.dry
+            if arm in self.sampler.exhausted:
+                others = {
+                    Arm(arm.task, level) for level in self.sampler.entries[arm.task].levels
+                } - self.sampler.exhausted
                 arm = min(others, key=lambda other, at=arm.level: (abs(other.level - at), other.level))  # type: ignore[misc]
             weights[arm] += weight
         return weights
@@ -65,15 +71,15 @@ class Stream:
         self.batches = {key: samples for key, samples in self.batches.items() if key >= number}
 
     def metrics(self, groups: Sequence[Group]) -> dict[str, float]:
-        """Shares, levels and signal of one batch's groups, discarded ones too."""
+        """The metrics to log for one batch. Groups that were sampled and not trained on count too."""
         levels = defaultdict(list)
         for group in groups:
             levels[group.task].append(group.level)
         return {
             "groups_with_signal": fmean(group.has_signal for group in groups),
-            **{f"share/{track.task}": len(levels[track.task]) / len(groups) for track in self.curriculum.tracks},
+            **{f"share/{task.label}": len(levels[task.label]) / len(groups) for task in self.curriculum.tasks},
             **{f"level/{task}": fmean(drawn) for task, drawn in levels.items() if drawn},
-            **{f"skipped/{cause}": count for cause, count in self.drawer.skipped.items()},
+            **{f"skipped/{cause}": count for cause, count in self.sampler.skipped.items()},
         }
 
     def save(self, folder: Path) -> None:
@@ -83,9 +89,7 @@ class Stream:
             "curriculum": self.curriculum.state,
             "draws": self.draws,
             "observed": self.observed,
-            "cursors": [[*arm, cursor] for arm, cursor in self.drawer.cursors.items()],
-            "dry": sorted(self.drawer.dry, key=str),
-            "skipped": self.drawer.skipped,
+            **self.sampler.state,
             "batches": {
                 number: [[sample.problem.dumps(), sample.prompt, sample.position] for sample in samples]
                 for number, samples in self.batches.items()
@@ -115,9 +119,7 @@ class Stream:
             raise ConfigError("\n".join([f"Can't resume from {folder}: its tasks or curriculum differ.", *changes]))
         self.curriculum.state = state["curriculum"]
         self.draws, self.observed = state["draws"], state["observed"]
-        self.drawer.cursors = Counter({Arm(task, level): cursor for task, level, cursor in state["cursors"]})
-        self.drawer.dry = {Arm(*arm) for arm in state["dry"]}
-        self.drawer.skipped = Counter(state["skipped"])
+        self.sampler.state = state
         self.batches = {
             int(number): [Sample(Problem.loads(problem), prompt, index) for problem, prompt, index in samples]
             for number, samples in state["batches"].items()

@@ -26,11 +26,13 @@ def read_batch(
     columns: Mapping[str, Any],
 ) -> tuple[list[Problem], Sequence[Completion]]:
     """Each row's problem, with the start of the reply that its prompt holds, and each row's reply."""
+    if episodes := columns.get("episode"):
+        return [episode.sample.problem for episode in episodes], completions
     if stored is None:
         raise ConfigError("These rewards need the `problem` column of env.dataset(). Keep it in the dataset.")
     loaded = {text: Problem.loads(text) for text in set(stored)}
     problems = [loaded[text] for text in stored]
-    if columns.get("episode") or not prompts:
+    if not prompts:
         return problems, completions
     opening, stop = "", None
     if template := _template_of(calling_trainer(columns), prompts[0]):

@@ -35,23 +35,23 @@ class Correctness:
             self._log_accuracy(problems, grades, log_metric)
         if log_extra := columns.get("log_extra"):
             log_extra("task", [problem.task for problem in problems])
-            log_extra("extracted_answer", [grade.reading.answer or "" for grade in grades])
+            log_extra("extracted_answer", [grade.answer or "" for grade in grades])
             log_extra("reference_answer", [problem.answer or "" for problem in problems])
         if self.listener:
             self.listener(grades, log_metric)
         credits = [one.credit for one in episodes] if episodes else [1.0] * len(grades)
-        paid = [self.weight * credit * grade.score.value for credit, grade in zip(credits, grades, strict=True)]
+        paid = [self.weight * credit * grade.score for credit, grade in zip(credits, grades, strict=True)]
         self.latest = (completions, paid)
         return paid
 
     def _log_accuracy(self, problems: Sequence[Problem], grades: Sequence[Grade], log: Callable[..., None]) -> None:
         """Values are logged one by one, so that TRL's mean over ranks weighs every completion alike."""
-        for problem, (_, score) in zip(problems, grades, strict=True):
-            log("accuracy", float(score.correct))
-            log(f"accuracy/{problem.task}", float(score.correct))
-            log(f"source_accuracy/{self.grader.source(problem)}", float(score.correct))
+        for problem, grade in zip(problems, grades, strict=True):
+            log("accuracy", float(grade.correct))
+            log(f"accuracy/{problem.task}", float(grade.correct))
+            log(f"source_accuracy/{self.grader.source(problem)}", float(grade.correct))
             for fault in ("runaway", "error"):
-                log(f"scoring/{fault}_share", float(score.fault == fault))
+                log(f"scoring/{fault}_share", float(grade.fault == fault))
 
 
 class Format:
@@ -75,7 +75,7 @@ class OnTokens:
 
     def __call__(self, completions: Any = (), completion_ids: Any = None, episode: Any = None, **_: Any) -> list[float]:
         if episode:  # where it was played as text, words stand in for tokens
-            rows = [[reply.tokens or reply.text.split() for reply in one.turns] for one in episode]
+            rows = [[reply.tokens or reply.text.split() for reply in one.replies] for one in episode]
         elif completion_ids is not None:
             rows = [[tokens] for tokens in completion_ids]
         else:

@@ -1,4 +1,4 @@
-"""Scoring answers in bulk: the one path that rewards, episodes, evaluation and checks share."""
+"""Grading replies in batches. Reward functions, episodes, evaluation and `rltasks check` all grade here."""
 
 import warnings
 from bdb import BdbQuit
@@ -26,22 +26,24 @@ RETRY_WRONG = "That is not correct. Try again."
 RETRY_UNREADABLE = "Your reply gave no final answer. Try again."
 
 
-class Score(NamedTuple):
-    value: float
-    fault: str | None = None  # "runaway" or "error", where the scorer gave no verdict and the answer got 0
+class Grade(NamedTuple):
+    """The verdict on one reply."""
+
+    score: float = 0.0
+    fault: str | None = None  # "runaway" or "error", if the answer broke the scorer and so got 0
+    feedback: str | None = None  # what the model is told, if it may have another turn
+    # The rest is how the reply was read, as in `Reading`.
+    answer: str | None = None
+    marked: bool = False
+    well_formed: bool = False
 
     @property
     def correct(self) -> bool:
-        return self.value >= 1
-
-
-class Grade(NamedTuple):
-    reading: Reading
-    score: Score
+        return self.score >= 1
 
 
 class Grader:
-    """Reads and scores completions. It pickles."""
+    """Reads the answer from each completion, and scores it with its task's scorer. It can be pickled."""
 
     def __init__(self, entries: Sequence[Entry], reader: Reader, partial_credit: bool, stop: Sequence[str]) -> None:
         self.reader = reader
@@ -52,9 +54,21 @@ class Grader:
         self._inquiries: dict[str, Inquiry] = {}  # by task
         self._worked: dict[str, workers.Job] = {}  # by task: a recent job, on an answer other than the reference
 
-    def grade(self, problems: Sequence[Problem], completions: Sequence[Completion]) -> list[Grade]:
-        readings = [self.read(*pair) for pair in zip(problems, completions, strict=True)]
-        return list(map(Grade, readings, self.score(problems, [reading.answer for reading in readings])))
+    def grade(
+        self,
+        problems: Sequence[Problem],
+        completions: Sequence[Completion],
+        earlier: Sequence[Sequence[Grade]] | None = None,
+    ) -> list[Grade]:
+        """Read and score each completion. With `earlier`, the grades of its episode's other turns, add feedback."""
+        readings = list(map(self.read, problems, completions))
+        answers = [reading.answer for reading in readings]
+        if earlier is None:
+            grades = self.score(problems, answers)
+        else:
+            histories = [[*(one.answer for one in own), last] for own, last in zip(earlier, answers, strict=True)]
+            grades = self.respond(problems, histories)
+        return [Grade(*grade[:3], *reading) for grade, reading in zip(grades, readings, strict=True)]
 
     def read(self, problem: Problem, completion: Completion) -> Reading:
         reading = self.reader.read(reply := self.cut(problem, completion), problem.opening, problem.answer)
@@ -76,29 +90,27 @@ class Grader:
         """The kind of source that a problem is from, such as "gym" or "custom"."""
         return self._sources.get((problem.task, problem.source)) or source_kind(problem.source)
 
-    def score(self, problems: Sequence[Problem], answers: Sequence[str | None]) -> list[Score]:
+    def score(self, problems: Sequence[Problem], answers: Sequence[str | None]) -> list[Grade]:
         """Score answers that are already extracted. An answer repeated for one problem object is scored once."""
-        scores: dict[tuple[int, str | None], Score] = {}
+        scores: dict[tuple[int, str | None], Grade] = {}
         slow: dict[tuple[int, str | None], workers.Job] = {}
         for problem, answer in zip(problems, answers, strict=True):
             if (key := (id(problem), answer)) in scores or key in slow:
                 continue
             handle = self.handle(problem)
             if answer is None:
-                scores[key] = Score(0.0)
+                scores[key] = Grade(0.0)
             elif len(answer) > MAX_ANSWER_LENGTH:
-                scores[key] = Score(0.0, "runaway")
+                scores[key] = Grade(0.0, "runaway")
             elif (value := _quick_score(handle.task, answer, problem)) is not None:
                 scores[key] = self._credit(value)
             else:
                 slow[key] = workers.Job(handle, _score, (answer, problem), handle.task.score_timeout)
         for key, result in zip(slow, self._run(list(slow.values())), strict=True):
-            scores[key] = result if isinstance(result, Score) else self._credit(result)
+            scores[key] = result if isinstance(result, Grade) else self._credit(result)
         return [scores[id(problem), answer] for problem, answer in zip(problems, answers, strict=True)]
 
-    def respond(
-        self, problems: Sequence[Problem], histories: Sequence[Sequence[str | None]]
-    ) -> list[tuple[Score, str | None]]:
+    def respond(self, problems: Sequence[Problem], histories: Sequence[Sequence[str | None]]) -> list[Grade]:
         """Score the last answer of each episode, with the feedback for another turn where the episode can go on."""
         jobs = {
             at: workers.Job(
@@ -107,17 +119,17 @@ class Grader:
             for at, (problem, history) in enumerate(zip(problems, histories, strict=True))
             if type((handle := self.handle(problem)).task).respond is not Task.respond
         }
-        responses: dict[int, tuple[Score, str | None]] = {}
+        responses: dict[int, Grade] = {}
         for at, turn in zip(jobs, self._run(list(jobs.values())), strict=True):
-            if isinstance(turn, Score):
-                responses[at] = (turn, None)
+            if isinstance(turn, Grade):
+                responses[at] = turn
             elif turn is not None:
-                responses[at] = (self._credit(turn.score), turn.feedback)
+                responses[at] = self._credit(turn.score)._replace(feedback=turn.feedback)
         rest = [at for at in range(len(problems)) if at not in responses]
         scores = self.score([problems[at] for at in rest], [histories[at][-1] for at in rest])
         for at, score in zip(rest, scores, strict=True):
             feedback = RETRY_UNREADABLE if histories[at][-1] is None else RETRY_WRONG
-            responses[at] = (score, None if score.correct else feedback)
+            responses[at] = score if score.correct else score._replace(feedback=feedback)
         return [responses[at] for at in range(len(problems))]
 
     def handle(self, problem: Problem) -> workers.Handle:
@@ -126,11 +138,11 @@ class Grader:
             self._handles[key] = workers.Handle(load_scorer(problem.source))
         return self._handles[key]
 
-    def _credit(self, value: float) -> Score:
-        return Score(value if self.partial_credit or value >= 1 else 0.0)
+    def _credit(self, value: float) -> Grade:
+        return Grade(value if self.partial_credit or value >= 1 else 0.0)
 
     def _run(self, jobs: Sequence[workers.Job]) -> list[Any]:
-        """Each job's result, or a `Score` of 0 where its answer breaks the scorer. An outage never gives one."""
+        """Return each job's result. An answer that breaks the scorer gets a `Grade` of 0, but an outage raises."""
         results = workers.run(jobs)
         failed: dict[str, list[int]] = defaultdict(list)
         for at, (job, result) in enumerate(zip(jobs, results, strict=True)):
@@ -157,11 +169,11 @@ def _on_reference(job: workers.Job) -> list[workers.Job]:
     return [] if problem.answer is None else [job._replace(args=(reference, problem))]
 
 
-def _penalty(inquiry: Inquiry, case: Case) -> Score | float:
-    """What an answer that breaks its scorer earns. The first of each kind is shown."""
+def _penalty(inquiry: Inquiry, case: Case) -> Grade | float:
+    """Grade an answer that breaks its scorer, and warn the first time that each kind of error happens."""
     failure = case.result
     if failure.runaway:
-        return Score(0.0, "runaway")
+        return Grade(0.0, "runaway")
     if isinstance(failure, Raised) and failure.fallback is not None:
         return failure.fallback
     if (kind := failure.kind if isinstance(failure, Raised) else "a crash") not in inquiry.blamed:
@@ -171,7 +183,7 @@ def _penalty(inquiry: Inquiry, case: Case) -> Score | float:
             f"{case.job.args[0]!r:.300}:\n{failure.reason}",
             stacklevel=1,
         )
-    return Score(0.0, "error")
+    return Grade(0.0, "error")
 
 
 def _quick_score(task: Task, answer: str, problem: Problem) -> float | None:

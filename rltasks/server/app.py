@@ -19,12 +19,12 @@ from rltasks.environment import Environment
 from rltasks.errors import ConfigError, Error, check_number
 from rltasks.server import models
 from rltasks.server.catalog import Catalog
-from rltasks.server.chat import ChatSession, Frames
-from rltasks.server.lanes import Lanes
+from rltasks.server.chat import ChatSession, MessageRecogniser
 from rltasks.server.limits import MAX_MESSAGE_BYTES, MAX_SESSIONS
-from rltasks.server.player import Player
+from rltasks.server.player import ServedEpisodes
+from rltasks.server.scheduler import Scheduler
 from rltasks.server.tasks import TaskSession
-from rltasks.sources.openenv.sessions import is_loopback
+from rltasks.sources.openenv.connections import is_loopback
 
 WARM_WORKERS = 4
 IDLE_SECONDS = 3600  # after which a session no longer holds a slot
@@ -35,10 +35,14 @@ def task_app(env: Environment, max_sessions: int = MAX_SESSIONS, max_completion_
     """Only the `length` reward needs `max_completion_length`."""
     check_number("max_sessions", max_sessions, least=1, whole=True)
     catalog = Catalog(env, max_completion_length)
-    lanes = Lanes(max_sessions)
+    scheduler = Scheduler(max_sessions)
     # A task that can't start fails now, and the first clients find workers ready.
-    list(lanes.threads.map(lambda seed: Player(catalog).begin({"seed": seed}), range(min(lanes.count, WARM_WORKERS))))
-    session = partial(TaskSession, catalog, lanes)
+    list(
+        scheduler.threads.map(
+            lambda seed: ServedEpisodes(catalog).begin({"seed": seed}), range(min(scheduler.count, WARM_WORKERS))
+        )
+    )
+    session = partial(TaskSession, catalog, scheduler)
     choices = {entry.label: list(entry.levels) for entry in env.entries}
     offer = {"kind": "tasks", "tasks": choices, "split": catalog.default_split}
     return _app(session, models.TaskAction, models.TaskObservation, State, max_sessions, offer)
@@ -46,7 +50,7 @@ def task_app(env: Environment, max_sessions: int = MAX_SESSIONS, max_completion_
 
 def chat_app(tokenizer: Any, system_prompt: str | None = None, max_sessions: int = MAX_SESSIONS) -> FastAPI:
     check_number("max_sessions", max_sessions, least=1, whole=True)
-    session = partial(ChatSession, tokenizer, system_prompt, Frames(tokenizer))
+    session = partial(ChatSession, tokenizer, system_prompt, MessageRecogniser(tokenizer))
     session()  # a bad tokenizer or prompt fails now
     return _app(session, models.ChatAction, models.ChatObservation, models.ChatState, max_sessions, {"kind": "chat"})
 

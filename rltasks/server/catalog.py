@@ -1,25 +1,19 @@
 """What a server offers, and the caches that its sessions share."""
 
 import copy
-from typing import Any, NamedTuple
+from typing import Any
 
 from rltasks.environment import Environment
 from rltasks.errors import ConfigError, unknown
 from rltasks.problems.entries import Entry
 from rltasks.problems.sampler import Sample
 from rltasks.scoring.reading import Completion, Reader, Reading, visible_text
-from rltasks.server.memo import Memo
+from rltasks.server.cache import SharedCache
 from rltasks.sources import source_kind
 from rltasks.sources.core import ROWS, ROWS_ID
 from rltasks.task import Split
 
 CACHED_CHARACTERS = 64 << 20
-
-
-class Item(NamedTuple):
-    sample: Sample
-    metadata: dict[str, Any]
-    following: int  # the index of the next problem in its sequence
 
 
 class _BareReader(Reader):
@@ -39,7 +33,8 @@ class Catalog:
         self.env = env
         self.max_completion_length = max_completion_length
         env.reward_funcs(max_completion_length)  # a bad reward fails now, not at the first step
-        self.items: Memo[Item] = Memo(CACHED_CHARACTERS, _characters)
+        self.prompter = env.prompter()
+        self.cache = SharedCache(CACHED_CHARACTERS, _characters)
         self._entries = {bare_name(entry.task.name): entry for entry in reversed(env.entries)}
         self._entries |= {entry.label: entry for entry in env.entries}
         if ROWS in self._entries:  # as reasoning-core's clients name it
@@ -62,5 +57,5 @@ def bare_name(name: str) -> str:
     return name.removeprefix(f"{source_kind(name)}:")
 
 
-def _characters(item: Item) -> int:
-    return 2000 + 2 * len(item.sample.problem.dumps()) + len(str(item.metadata))
+def _characters(found: tuple[Sample, int, int]) -> int:
+    return 2000 + 2 * len(found[0].problem.dumps())

@@ -16,7 +16,7 @@ from rltasks.task import Message
 _CONTENT = "rltasks0content"
 
 
-class Frames:
+class MessageRecogniser:
     """Recognises a message that a client has put under the template alone, as OpenEnv's chat client does."""
 
     def __init__(self, tokenizer: Any) -> None:
@@ -52,10 +52,10 @@ class Frames:
 class ChatSession(OpenEnvironment):
     SUPPORTS_CONCURRENT_SESSIONS = True
 
-    def __init__(self, tokenizer: Any, system_prompt: str | None, frames: Frames) -> None:
+    def __init__(self, tokenizer: Any, system_prompt: str | None, recogniser: MessageRecogniser) -> None:
         super().__init__()
         self._chat = chat.ChatEnvironment(tokenizer, system_prompt, max_tokens=MAX_CHAT_TOKENS)
-        self._frames = frames
+        self._recogniser = recogniser
         self._ends: list[int] = []  # the conversation's length after each message
         self.reset()
 
@@ -68,7 +68,7 @@ class ChatSession(OpenEnvironment):
             return self._observe(self._chat.step(self._chat.message_to_action(action.message)))
         if action.tokens is None:
             raise ConfigError("An action needs `tokens` or a `message`.")
-        return self._observe(self._chat.step(self._frames.message(action.tokens) or action.tokens))
+        return self._observe(self._chat.step(self._recogniser.message(action.tokens) or action.tokens))
 
     @property
     def state(self) -> ChatState:

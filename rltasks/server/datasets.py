@@ -2,20 +2,21 @@
 
 import json
 import random
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from rltasks import workers
+from rltasks.curriculum import Arm
 from rltasks.errors import ConfigError, check_names, check_number
-from rltasks.problems.sampler import Sample
-from rltasks.server.catalog import Catalog, Item
-from rltasks.server.items import gym_of, make_items
+from rltasks.problems.generating import Skipped
+from rltasks.problems.sampler import Address, Sample, Sampler
+from rltasks.server.catalog import Catalog
+from rltasks.server.items import gym_of, make_item
 from rltasks.server.limits import MAX_DATASET_SIZE, MAX_GENERATE_SECONDS, MAX_SPECS, check_config
-
-READ_AHEAD = 128  # items
-MAX_BROKEN = 20  # items passed over in a row
+from rltasks.task import Problem
 
 
-class Part(NamedTuple):
+class Component(NamedTuple):
     """One task of a dataset."""
 
     label: str
@@ -24,75 +25,63 @@ class Part(NamedTuple):
     weight: float = 1
 
 
-class GymDataset:
-    """One session's dataset. After its last item it starts again."""
+class GymDataset(Sampler):
+    """One session's dataset: a sampler with a single arm, whose problems are numbered as reasoning-gym numbers them."""
 
-    def __init__(self, catalog: Catalog, parts: list[Part], seed: int, size: int | None) -> None:
-        self._catalog, self._parts, self._seed, self._size = catalog, parts, seed, size or MAX_DATASET_SIZE
-        self._index = 0
-        self._ahead: dict[int, Item | None] = {}
+    def __init__(self, catalog: Catalog, components: list[Component], seed: int, size: int | None) -> None:
+        super().__init__([catalog.find(components[0].label)], catalog.prompter, None, seed)
+        self._catalog, self._components, self._size = catalog, components, size or MAX_DATASET_SIZE
+        self._arm, self._index = {Arm(components[0].label, None): 1.0}, 0
 
-    @classmethod
-    def single(cls, catalog: Catalog, name: Any, config: Any, seed: int, size: int | None) -> "GymDataset":
-        return cls(catalog, [_part(catalog, name, config, seed, size)], seed, size)
+    def next(self) -> Sample:
+        """Return the next item. After the last one, the dataset starts again."""
 
-    @classmethod
-    def composite(cls, catalog: Catalog, specs: Any, seed: int, size: int | None) -> "GymDataset":
-        if not isinstance(specs, list) or not 0 < len(specs) <= MAX_SPECS or not all(type(s) is dict for s in specs):
-            raise ConfigError(f"A composite needs `dataset_specs`: 1 to {MAX_SPECS} of {{name, weight, config}}.")
-        parts = []
-        for place, spec in enumerate(specs, 1):
-            check_names("key of a dataset spec", spec, ("name", "weight", "config"))
-            check_number("weight", weight := spec.get("weight", 1), least=1e-12, most=1e12)
-            part = _part(catalog, spec.get("name"), spec.get("config") or {}, seed + place, size)
-            parts.append(part._replace(weight=weight))
-        return cls(catalog, parts, seed, size)
+        def find() -> tuple[Sample, int, int]:
+            sample, following = self.nth(self._arm, self._index, self._size)
+            return sample, self._index, following
 
-    @property
-    def ready(self) -> bool:
-        """Whether `next` would return at once."""
-        return self._ahead.get(self._index) is not None
-
-    def next(self) -> Item:
         # Item 0 is the one that `seed` addresses, which other sessions may want too.
-        item = self._find() if self._index else self._catalog.items.get((self._seed, *self._parts), self._find)
-        self._index = item.following if item.following < self._size else 0
-        return item
+        sample, _, following = find() if self._index else self._catalog.cache.get((self.seed, *self._components), find)
+        self._index = following if following < self._size else 0
+        return sample
 
-    def _part_at(self, index: int) -> Part:
-        if len(self._parts) == 1:
-            return self._parts[0]
-        return random.Random(self._seed + index).choices(self._parts, [part.weight for part in self._parts])[0]
+    def generate(self, addresses: Sequence[Address]) -> list[Problem | Skipped]:
+        chosen = [(self._component_at(index), index) for _, index in addresses]
+        jobs = [
+            workers.Job(
+                self._catalog.find(label).handle, make_item, (json.loads(config), seed, at), MAX_GENERATE_SECONDS
+            )
+            for (label, config, seed, _), at in chosen
+        ]
+        problems: list[Problem | Skipped] = []
+        for (component, index), made in zip(chosen, workers.run(jobs), strict=True):
+            if isinstance(made, workers.Failure):
+                fault = "costs too much" if made.runaway else "can't be made"
+                raise ConfigError(f"Item {index} of {component.label} {fault}: {made.reason.strip().splitlines()[-1]}")
+            if made:
+                made.task = component.label
+            problems.append(made or Skipped("broken_item", "with this config, its items are all broken"))
+        return problems
 
-    def _find(self) -> Item:
-        """The item at the cursor. The next one stands in for one that is broken."""
-        for index in range(self._index, self._index + MAX_BROKEN):
-            if index not in self._ahead:
-                self._fetch(index)
-            if item := self._ahead.pop(index):
-                return item
-        raise ConfigError(f"This config gives no usable problem: {MAX_BROKEN} in a row were broken.")
-
-    def _fetch(self, index: int) -> None:
-        """Make this item and, the further the session has come, more of its task's items after it."""
-        part = self._part_at(index)
-        entry = self._catalog.find(part.label)
-        further = range(index + 1, min(self._size, index + min(4 * index, READ_AHEAD)))
-        indices = [index, *(at for at in further if self._part_at(at) is part)]
-        job = workers.Job(entry.handle, make_items, (part.config, part.seed, indices), MAX_GENERATE_SECONDS)
-        (made,) = workers.run([job])
-        if isinstance(made, workers.Failure) and len(indices) > 1:  # a later item may be the cause
-            (made,) = workers.run([job._replace(args=(part.config, part.seed, [index]))])
-        if isinstance(made, workers.Failure):
-            fault = "costs too much" if made.runaway else "can't be made"
-            raise ConfigError(f"Item {index} of {part.label} {fault}: {made.reason.strip().splitlines()[-1]}")
-        for at, (problem, metadata) in zip(indices, made, strict=False):
-            if problem:
-                problem.task = entry.label
-            self._ahead[at] = Item(Sample(problem, []), metadata, at + 1) if problem else None
+    def _component_at(self, index: int) -> Component:
+        if len(self._components) == 1:
+            return self._components[0]
+        return random.Random(self.seed + index).choices(self._components, [one.weight for one in self._components])[0]
 
 
-def _part(catalog: Catalog, name: Any, config: Any, seed: int, size: int | None) -> Part:
+def composite(catalog: Catalog, specs: Any, seed: int, size: int | None) -> list[Component]:
+    if not isinstance(specs, list) or not 0 < len(specs) <= MAX_SPECS or not all(type(s) is dict for s in specs):
+        raise ConfigError(f"A composite needs `dataset_specs`: 1 to {MAX_SPECS} of {{name, weight, config}}.")
+    components = []
+    for number, spec in enumerate(specs, 1):
+        check_names("key of a dataset spec", spec, ("name", "weight", "config"))
+        check_number("weight", weight := spec.get("weight", 1), least=1e-12, most=1e12)
+        one = component(catalog, spec.get("name"), spec.get("config") or {}, seed + number, size)
+        components.append(one._replace(weight=weight))
+    return components
+
+
+def component(catalog: Catalog, name: Any, config: Any, seed: int, size: int | None) -> Component:
     """A served task, with the client's config laid over the operator's. As upstream, a config may have its own seed."""
     entry = catalog.find(name)
     if not gym_of(entry.task):
@@ -101,4 +90,4 @@ def _part(catalog: Catalog, name: Any, config: Any, seed: int, size: int | None)
     options = {**entry.options.get("config", {}), **({"size": size} if size else {}), **config}
     check_number("seed", seed := options.pop("seed", seed), least=-(2**65), whole=True)
     check_number("size", options.get("size", 1), least=1, most=MAX_DATASET_SIZE, whole=True)
-    return Part(entry.label, json.dumps(options, default=str), seed)
+    return Component(entry.label, json.dumps(options, default=str), seed)

@@ -1,18 +1,15 @@
-"""Making reasoning-gym's numbered items. This runs in the workers, so it imports little."""
+"""Making one numbered item of a reasoning-gym dataset. This runs in the workers, so it imports little."""
 
-import json
-import time
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any
 
-from rltasks import workers
 from rltasks.errors import ConfigError
 from rltasks.problems.entries import Ladder
 from rltasks.server.limits import MAX_PROBLEM_CHARACTERS
 from rltasks.sources.gym import GymTask
 from rltasks.task import Problem, Task
 
-BATCH_SECONDS = 0.01
+METADATA = "dataset_metadata"  # the key of a problem's `data` that holds reasoning-gym's own metadata
 
 
 def gym_of(task: Task) -> GymTask | None:
@@ -20,18 +17,13 @@ def gym_of(task: Task) -> GymTask | None:
     return inner if isinstance(inner, GymTask) else None
 
 
-def make_items(
-    task: Task, config: str, seed: int, indices: Sequence[int]
-) -> list[tuple[Problem | None, dict[str, Any]]]:
-    """The first of these items with its metadata, and as many of the rest as can be made in a moment."""
-    gym, options, items = gym_of(task), json.loads(config), []
+def make_item(task: Task, config: Mapping[str, Any], seed: int, index: int) -> Problem | None:
+    """Return None for an item that is broken."""
+    gym = gym_of(task)
     assert gym is not None
-    start = time.process_time()
-    for index in indices:
-        workers.heartbeat()
-        items.append(item := gym.entry(options, seed, index))
-        if len(str(item)) > MAX_PROBLEM_CHARACTERS:
-            raise ConfigError(f"a problem can have at most {MAX_PROBLEM_CHARACTERS:,} characters.")
-        if time.process_time() - start > BATCH_SECONDS:
-            break
-    return items
+    problem, metadata = item = gym.entry(config, seed, index)
+    if len(str(item)) > MAX_PROBLEM_CHARACTERS:
+        raise ConfigError(f"a problem can have at most {MAX_PROBLEM_CHARACTERS:,} characters.")
+    if problem:
+        problem.data = {**problem.data, METADATA: metadata}
+    return problem

@@ -1,37 +1,36 @@
-"""One client's place among the served problems: what the arguments of a reset mean."""
+"""One client's episodes: from the arguments of a reset to a problem."""
 
 import secrets
+from functools import partial
 from typing import Any
 
 from rltasks.episodes import Episodes, Observation
+from rltasks.episodes.player import Selection
 from rltasks.errors import ConfigError, check_names, check_number
-from rltasks.problems.series import Found, Series
-from rltasks.scoring.spelling import spellings
-from rltasks.server.catalog import Catalog, Item
-from rltasks.server.datasets import GymDataset
+from rltasks.problems.sampler import Sample
+from rltasks.server.catalog import Catalog
+from rltasks.server.datasets import GymDataset, component, composite
 from rltasks.server.items import gym_of
 from rltasks.server.limits import MAX_DATASET_SIZE
-from rltasks.task import Split, Task
+from rltasks.task import Split
 
 RESET_ARGUMENTS = ("seed", "index", "task", "level", "split", "size", "dataset_name", "dataset_config", "dataset_specs")
 OTHER_NAMES: dict[str, Split] = {"validation": "test", "eval": "test", "dev": "test"}  # as reasoning-core's server
-MAX_QUICK_ANSWER = 2000  # characters
 
 
-class Player(Episodes):
+class ServedEpisodes(Episodes):
     """Episodes that share their problems with other sessions, and that can come from a client's own dataset."""
 
     def __init__(self, catalog: Catalog) -> None:
         super().__init__(catalog.env, catalog.max_completion_length)
         self.catalog = catalog
-        self.item: Item | None = None
         self._dataset: GymDataset | None = None
         self._sized: dict[str, Any] = {}  # the arguments of the last reset that gave a `size`
-        self._series = self._series._replace(split=catalog.default_split)
+        self.selection = self.selection._replace(split=catalog.default_split)
 
     @property
     def split(self) -> str | None:
-        return None if self._dataset else self._series.split
+        return None if self._dataset else self.selection.split
 
     def begin(self, arguments: dict[str, Any]) -> Observation:
         """Reset, by the arguments of `Episodes` or those of OpenEnv's reasoning-gym and reasoning-core servers."""
@@ -39,34 +38,11 @@ class Player(Episodes):
         check_number("size", arguments.get("size", 1), least=1, most=MAX_DATASET_SIZE, whole=True)
         check_number("seed", arguments.get("seed", 0), least=-(2**64), most=2**64, whole=True)
         if dataset := self._dataset_of(arguments) if arguments else self._dataset:
-            self.item, self._dataset = dataset.next(), dataset
-            return self._start(self.item.sample)
+            sample, self._dataset = dataset.next(), dataset
+            return self.start(sample)
         observation = self._next_of(arguments)
         self._dataset = None
         return observation
-
-    def begins_at_once(self, arguments: dict[str, Any]) -> bool:
-        if arguments:
-            return False
-        return self._dataset.ready if self._dataset else self._within_size and self._has_made(self._series, self._next)
-
-    def steps_at_once(self, reply: str) -> bool:
-        """Whether a step would wait for no worker, server or code of the operator's."""
-        settings, grader = self.env.settings, self.env.grader
-        if self._episode is None or len(reply) > MAX_QUICK_ANSWER or settings.rewards or settings.extractor:
-            return False
-        problem = self._episode.sample.problem
-        task, answer = grader.handle(problem).task, grader.read(problem, reply).answer
-        return type(task).respond is Task.respond and (
-            answer is None or all(task.quick_score(spelling, problem) is not None for spelling in spellings(answer))
-        )
-
-    @property
-    def _within_size(self) -> bool:
-        return self._next < self._sized.get("size", float("inf"))
-
-    def _has_made(self, series: Series, place: int) -> bool:
-        return self._finder is not None and self._finder.series == series and self._finder.has_made(place)
 
     def _dataset_of(self, arguments: dict[str, Any]) -> GymDataset | None:
         name, config = arguments.get("dataset_name"), arguments.get("dataset_config", {})
@@ -84,16 +60,18 @@ class Player(Episodes):
         if others := [key for key in ("index", "level", "split") if key in arguments]:
             raise ConfigError(f"A reasoning-gym dataset has no `{others[0]}`. Use `task` in place of `dataset_name`.")
         if name == "composite":
-            return GymDataset.composite(self.catalog, arguments.get("dataset_specs"), seed, size)
-        return GymDataset.single(self.catalog, name, config, seed, size)
+            return GymDataset(
+                self.catalog, composite(self.catalog, arguments.get("dataset_specs"), seed, size), seed, size
+            )
+        return GymDataset(self.catalog, [component(self.catalog, name, config, seed, size)], seed, size)
 
     def _next_of(self, arguments: dict[str, Any]) -> Observation:
         """With a `size`, a sequence is a dataset: it goes on for a bare or repeated reset, and then starts again."""
         going_on = not arguments or (arguments == self._sized and "index" not in arguments and not self._dataset)
-        if going_on and self._within_size:
+        if going_on and self.next_index < self._sized.get("size", float("inf")):
             return self.reset()
         if going_on:
-            return self.reset(index=0, **self._series._asdict())
+            return self.reset(index=0, **self.selection._asdict())
         name, split = arguments.get("task", arguments.get("dataset_name")), arguments.get("split")
         observation = self.reset(
             seed=arguments.get("seed"),
@@ -105,10 +83,5 @@ class Player(Episodes):
         self._sized = arguments if "size" in arguments else {}
         return observation
 
-    def _find(self, series: Series, place: int, wrap: bool) -> Found:
-        def find() -> Item:
-            sample, _, following = Episodes._find(self, series, place, wrap)
-            return Item(sample, sample.problem.data, following)
-
-        self.item = self.catalog.items.get((series, place, wrap), find, wait=not self._has_made(series, place))
-        return Found(self.item.sample, place, self.item.following)
+    def find(self, selection: Selection, index: int, wrap: bool) -> tuple[Sample, int, int]:
+        return self.catalog.cache.get((selection, index, wrap), partial(super().find, selection, index, wrap))

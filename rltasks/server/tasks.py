@@ -1,6 +1,5 @@
 """One client's session with the served tasks."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -9,20 +8,19 @@ from openenv.core.env_server.types import EnvironmentMetadata, State
 
 from rltasks.episodes import Observation
 from rltasks.server.catalog import Catalog, bare_name
-from rltasks.server.lanes import Lanes
+from rltasks.server.items import METADATA
 from rltasks.server.limits import checked_episode_id
 from rltasks.server.models import TaskAction, TaskObservation
-from rltasks.server.player import Player
+from rltasks.server.player import ServedEpisodes
+from rltasks.server.scheduler import Scheduler
 
 
 class TaskSession(OpenEnvironment):
-    """Work that waits for nothing is done on the event loop, saving two thread switches. The rest gets a thread."""
-
     SUPPORTS_CONCURRENT_SESSIONS = True
 
-    def __init__(self, catalog: Catalog, lanes: Lanes) -> None:
+    def __init__(self, catalog: Catalog, scheduler: Scheduler) -> None:
         super().__init__()
-        self._player, self._lanes = Player(catalog), lanes
+        self._player, self._scheduler = ServedEpisodes(catalog), scheduler
         self._episode_id: str | None = None
         self._steps = 0
 
@@ -46,14 +44,14 @@ class TaskSession(OpenEnvironment):
             feedback=seen.feedback,
             score=seen.score,
             correct_answer=seen.answer,
-            dataset_metadata=player.item.metadata if seen.done and player.item else None,
+            dataset_metadata=None if not seen.done else seen.metadata if player.split else seen.metadata[METADATA],
         )
 
     async def reset_async(self, /, **arguments: Any) -> TaskObservation:
-        return await self._run(partial(self.reset, **arguments), self._player.begins_at_once(arguments))
+        return await self._scheduler.run(partial(self.reset, **arguments))
 
     async def step_async(self, action: TaskAction, **_: Any) -> TaskObservation:
-        return await self._run(partial(self.step, action), self._player.steps_at_once(action.answer))
+        return await self._scheduler.run(partial(self.step, action))
 
     @property
     def state(self) -> State:
@@ -62,9 +60,6 @@ class TaskSession(OpenEnvironment):
     def get_metadata(self) -> EnvironmentMetadata:
         labels = [entry.label for entry in self._player.catalog.env.entries]
         return EnvironmentMetadata(name="rltasks", description=f"Reasoning tasks: {', '.join(labels)}")
-
-    async def _run(self, work: Callable[[], TaskObservation], at_once: bool) -> TaskObservation:
-        return work() if at_once else await self._lanes.run(work)
 
     def _observe(self, seen: Observation, **fields: Any) -> TaskObservation:
         name = bare_name(self._player.catalog.find(seen.task).task.name)

@@ -34,10 +34,10 @@ def training_rows(env: Environment, args: Any) -> int:
     """The length of the dataset that drives the trainer's loop."""
     if args.max_steps > 0:
         return groups_per_batch(args) * (batch_number(args, args.max_steps) + 1)
-    if endless := [track.task for track in env.tracks if not track.finite]:
+    if endless := [task.label for task in env.training_tasks if not task.finite]:
         raise ConfigError(f"Set `max_steps`: {endless[0]} generates problems without end, so it has no epochs.")
-    drawer = env.drawer("train")
-    return max(groups_per_batch(args), sum(len(drawer.positions(*track.spread())) for track in env.tracks))
+    sampler = env.sampler("train")
+    return max(groups_per_batch(args), sum(len(sampler.positions(*task.spread())) for task in env.training_tasks))
 
 
 class SavedStream(TrainerCallback):
@@ -62,7 +62,7 @@ class SavedStream(TrainerCallback):
             self.stream.save(_checkpoint_folder(args, state))
 
     def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        self.stream.drawer.close()
+        self.stream.sampler.prefetcher.discard()
 
 
 def _checkpoint_folder(args: Any, state: Any) -> Path:
@@ -102,9 +102,11 @@ class CurriculumCallback(SavedStream):
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         super().on_train_begin(args, state, control)
-        drawer, context = self.stream.drawer, usable_context(kwargs["model"].config, args)
-        template = drawer.prompter.template or self._env.template(kwargs["processing_class"], args.chat_template_kwargs)
-        drawer.fit(prompt_room(context, args), template)
+        sampler, context = self.stream.sampler, usable_context(kwargs["model"].config, args)
+        template = sampler.prompter.template or self._env.template(
+            kwargs["processing_class"], args.chat_template_kwargs
+        )
+        sampler.limit_prompts(prompt_room(context, args), template)
         vars(args).update(vars(without_credentials(args)))
         self._loop = (args, state, kwargs["model"])
         self._scored = self._read = batch_number(args, state.global_step)
@@ -138,7 +140,7 @@ class CurriculumCallback(SavedStream):
         if self._loop is None or not self._loop[2].training:  # evaluation results never reach a curriculum
             return
         args, state, _ = self._loop
-        scores, size = gather_object([grade.score.value for grade in grades]), args.num_generations
+        scores, size = gather_object([grade.score for grade in grades]), args.num_generations
         number, self._scored = self._scored, self._scored + 1
         groups = [group_of(one, scores[at * size : (at + 1) * size]) for at, one in enumerate(self._batches[number])]
         if state.is_world_process_zero:

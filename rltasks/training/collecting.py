@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from rltasks.curriculum import Group
-from rltasks.episodes.transcript import Episode
+from rltasks.episodes.episode import Episode
 from rltasks.problems.sampler import Sample
 from rltasks.problems.stream import Stream, group_of
 from rltasks.settings import Settings
@@ -19,12 +19,12 @@ class Rollouts(NamedTuple):
 
     @property
     def group(self) -> Group:
-        return group_of(self.sample, [one.grade.score.value for one in self.episodes])
+        return group_of(self.sample, [one.grade.score for one in self.episodes])
 
     @property
     def has_signal(self) -> bool:
         """In correctness, or in how soon it came. Shaping alone doesn't count."""
-        return Group("", 0, [one.grade.score.value * one.credit for one in self.episodes]).has_signal
+        return Group("", 0, [one.grade.score * one.credit for one in self.episodes]).has_signal
 
 
 def collect(
@@ -63,7 +63,7 @@ def as_rollout_output(episodes: Sequence[Episode], stop_tokens: Sequence[int]) -
     tokens, masks, extras = [], [], []
     for episode in episodes:
         # TRL takes any completion without an EOS for truncated, so one that ended at a stop string gets a masked EOS.
-        ending = [] if episode.truncated or episode.turns[-1].tokens[-1] in stop_tokens else stop_tokens[:1]
+        ending = [] if episode.truncated or episode.replies[-1].tokens[-1] in stop_tokens else stop_tokens[:1]
         tokens.append([*episode.tokens, *ending])
         masks.append(episode.mask + [0] * len(ending))
         if (logprobs := episode.logprobs) is not None:

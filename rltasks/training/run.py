@@ -1,4 +1,4 @@
-"""A whole run from a recipe: its folder, the trainer, the final model, the before and after table, and the report."""
+"""A whole run from a recipe: its folder, the trainer, the final model and the report."""
 
 import os
 from contextlib import ExitStack
@@ -13,15 +13,12 @@ from trl import get_peft_config, get_quantization_config
 from rltasks.environment import Environment
 from rltasks.errors import ConfigError, require
 from rltasks.evaluation.report import write_report
-from rltasks.evaluation.store import SUMMARY, final_evaluation
-from rltasks.evaluation.tables import print_before_after
 from rltasks.recipe import OWN_KEYS, Recipe
 from rltasks.training.callback import training_rows
 from rltasks.training.checkpoints import find_checkpoint
 from rltasks.training.configs import build_configs, check_options, check_resumable
 from rltasks.training.folder import choose, keep_recipe, recipe_files
 from rltasks.training.ranks import from_leader
-from rltasks.training.runlog import RunLog
 from rltasks.training.trainer import GRPOTrainer
 from rltasks.workers import cores_per_rank
 
@@ -66,17 +63,11 @@ def _train(recipe: Recipe, env: Environment, args: Any, model: Any) -> GRPOTrain
         trainer.remove_callback(ProgressCallback)
         trainer.remove_callback(PrinterCallback)
         trainer.add_callback(_Progress())
-    folder = Path(args.output_dir)
     trainer.add_callback(_KeepRecipe({**recipe.keys, "output_dir": args.output_dir}))
     trainer.train()
     trainer.save_model()
     if trainer.is_world_process_zero():
-        evaluations = RunLog(args.output_dir).read(SUMMARY)
-        if evaluations:
-            print_before_after(evaluations[0], final := final_evaluation(evaluations))
-            if final.get("kept"):
-                print(f"The model that was kept is the best one, from step {final['step']:,}.")
-        print(f"The model is in {folder}. Its report is {write_report([folder])}.")
+        write_report([args.output_dir])
     if not args.use_vllm:  # which closes the process groups itself, and raises if they are gone
         trainer.accelerator.end_training()
     return trainer

@@ -68,19 +68,19 @@ class RunLog:
             "format": FORMAT,
             "step": step,
             "rollouts": self.rollouts,
-            "accuracy": fmean(one.grade.score.correct for _, one in episodes),
+            "accuracy": fmean(one.grade.correct for _, one in episodes),
             "signal": fmean(rollouts.has_signal for rollouts in played),
-            "mean_length": fmean(sum(len(reply.tokens) for reply in one.turns) for _, one in episodes),
+            "mean_length": fmean(sum(len(reply.tokens) for reply in one.replies) for _, one in episodes),
             "truncated": fmean(one.truncated for _, one in episodes),
             "groups": [
-                [sample.problem.task, sample.problem.level, sum(one.grade.score.correct for one in own), len(own)]
+                [sample.problem.task, sample.problem.level, sum(one.grade.correct for one in own), len(own)]
                 for sample, own in played
             ],
         }
         for problem, one in episodes[:: max(len(episodes) // SAMPLES_PER_BATCH, 1)][:SAMPLES_PER_BATCH]:
             about = {"step": step, "task": problem.task, "level": problem.level, "question": problem.question}
-            reply = {"completion": one.replies[-1], "extracted": one.grade.reading.answer, "answer": problem.answer}
-            verdict = {"correct": one.grade.score.correct, "truncated": one.truncated}
+            reply = {"completion": one.replies[-1].text, "extracted": one.grade.answer, "answer": problem.answer}
+            verdict = {"correct": one.grade.correct, "truncated": one.truncated}
             self._append(SAMPLES, {**about, **reply, **verdict})
         self._watch(line)
 

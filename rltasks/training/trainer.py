@@ -12,9 +12,9 @@ from transformers import TrainerCallback
 from rltasks.engine.context import counts_padding
 from rltasks.engine.patching import replaced
 from rltasks.environment import Environment
+from rltasks.episodes.episode import Episode
 from rltasks.episodes.loop import play_to_end
 from rltasks.episodes.tokens import TokenPolicy
-from rltasks.episodes.transcript import Episode
 from rltasks.errors import ConfigError
 from rltasks.evaluation.runner import attempts_at, run_attempts
 from rltasks.evaluation.statistics import summarise
@@ -96,7 +96,7 @@ class GRPOTrainer(LeanTrainer):
         self._context = usable_context(self.model.config, self.args, self._served_context())
         self._prompter = env.prompter()
         self._saved = SavedStream(env.stream(self._template))
-        self._saved.stream.drawer.fit(prompt_room(self._context, self.args), self._template)
+        self._saved.stream.sampler.limit_prompts(prompt_room(self._context, self.args), self._template)
         self._runlog = RunLog(self.args.output_dir)
         self._evaluated_at: int | None = None
         self.add_callback(self._saved)
@@ -172,8 +172,8 @@ class GRPOTrainer(LeanTrainer):
         with self._runlog.timing("draw"):
             chosen, played = collect(stream, number, step, count, self.num_generations, self.env.settings, roll)
         self._runlog.add_batch(step + 1, played)
-        if stream.drawer.skipped["too_long"]:
-            self._runlog.warn(f"Prompts of more than {stream.drawer.max_prompt_tokens:,} tokens are left out.")
+        if stream.sampler.skipped["too_long"]:
+            self._runlog.warn(f"Prompts of more than {stream.sampler.max_prompt_tokens:,} tokens are left out.")
         metrics = stream.metrics([rollouts.group for rollouts in played])
         for name, value in {**metrics, "rollouts": self._runlog.rollouts}.items():
             self._log_metric(name, value)
@@ -192,7 +192,7 @@ class GRPOTrainer(LeanTrainer):
         if context and counts_padding(self.model.config):  # every row is as wide as the longest prompt makes it
             context = max(context - longest + min(map(len, prompts)), longest + self.max_completion_length)
         groups = [
-            Rollouts(sample, [Episode(sample, prompt) for _ in range(size)])
+            Rollouts(sample, [Episode.from_tokens(sample, prompt) for _ in range(size)])
             for sample, prompt in zip(samples, prompts, strict=True)
         ]
         episodes = [episode for group in groups for episode in group.episodes]
@@ -209,7 +209,7 @@ class GRPOTrainer(LeanTrainer):
         output, candidates = as_rollout_output(episodes, self._template.stop_tokens)
         with replaced(self, rollout_func=lambda *_: output):
             prompt_ids, completion_ids, mask, _, logprobs, _, *rest = super()._generate([""] * len(episodes))
-        completions = [episode.messages(episode.sample.problem.opening) for episode in episodes]
+        completions = [episode.transcript.messages(episode.sample.problem.opening) for episode in episodes]
         return prompt_ids, completion_ids, mask, completions, logprobs, candidates, *rest
 
     def evaluate(self, eval_dataset: Any = None, ignore_keys: Any = None, metric_key_prefix: str = "eval") -> dict:

@@ -13,7 +13,6 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from multiprocessing import Pipe
 from pathlib import Path
@@ -186,32 +185,22 @@ class _Pool:
         size = min(512, -(-len(jobs) // (4 * self.size)))
         batches = deque(list(range(start, min(start + size, len(jobs)))) for start in range(0, len(jobs), size))
 
-        def drain() -> None:
-            while batch := _pop(batches.popleft):
-                try:
-                    for index, result in zip(batch, self._run_batch([jobs[index] for index in batch]), strict=True):
-                        results[index] = result
-                except _Lost as lost:
-                    suspect = batch[max(lost.place, 0)]
-                    deaths[suspect] += 1
-                    if lost.failure.runaway or deaths[suspect] == MAX_DEATHS:
-                        if lost.place == IDLE:
-                            name = jobs[suspect].handle.task.name
-                            raise TaskError(f"Could not load {name}: {lost.failure.reason}.") from None
-                        results[batch.pop(lost.place)] = lost.failure
-                    half = len(batch) // 2  # so that runaways in one batch are waited for side by side
-                    batches.extend(part for part in (batch[:half], batch[half:]) if part)
-
-        lanes = min(self.size, len(batches)) - 1
-        with ThreadPoolExecutor(max(lanes, 1)) as threads:
-            others = [threads.submit(drain) for _ in range(lanes)]
+        def run_batch(batch: list[int]) -> None:
             try:
-                drain()
-            except BaseException:
-                batches.clear()
-                raise
-            for lane in others:
-                lane.result()
+                for index, result in zip(batch, self._run_batch([jobs[index] for index in batch]), strict=True):
+                    results[index] = result
+            except _Lost as lost:
+                suspect = batch[max(lost.place, 0)]
+                deaths[suspect] += 1
+                if lost.failure.runaway or deaths[suspect] == MAX_DEATHS:
+                    if lost.place == IDLE:
+                        name = jobs[suspect].handle.task.name
+                        raise TaskError(f"Could not load {name}: {lost.failure.reason}.") from None
+                    results[batch.pop(lost.place)] = lost.failure
+                half = len(batch) // 2  # so that runaways in one batch are waited for side by side
+                batches.extend(part for part in (batch[:half], batch[half:]) if part)
+
+        _drain(batches, run_batch, self.size)
         return results
 
     def _run_batch(self, jobs: Sequence[Job]) -> list[Any]:
@@ -259,6 +248,30 @@ class _Pool:
         self.janitor.stdin.close()
 
 
+def _drain(queue: deque[Any], handle: Callable[[Any], None], threads: int) -> None:
+    """Handle every item on up to `threads` threads. The first error ends all, so a dead server is waited for once.
+
+    The threads are daemons, so a program can exit while problems are being prefetched.
+    """
+    errors: list[BaseException] = []
+
+    def work() -> None:
+        try:
+            while not errors and (item := _pop(queue.popleft)) is not None:
+                handle(item)
+        except BaseException as error:
+            errors.append(error)
+
+    others = [threading.Thread(target=work, daemon=True) for _ in range(min(threads, len(queue)) - 1)]
+    for thread in others:
+        thread.start()
+    work()
+    for thread in others:
+        thread.join()
+    if errors:
+        raise errors[0]
+
+
 def _pop(take: Callable[[], Any]) -> Any:
     try:
         return take()
@@ -289,23 +302,18 @@ os.register_at_fork(after_in_child=_release_inherited)
 
 
 def run(jobs: Sequence[Job]) -> list[Any]:
-    """Each job's result, or a `Failure`, in order. Safe to call from any number of threads."""
+    """Return each job's result, or a `Failure`, in order. Any number of threads may call this at once."""
     if not worker_count():
         return [run_in_process(job.handle.task, job.function, job.args) for job in jobs]
     results: list[Any] = [None] * len(jobs)
-    isolated = [index for index, job in enumerate(jobs) if not job.handle.task.threads]
-    if len(isolated) < len(jobs):
-        with ThreadPoolExecutor(max(job.handle.task.threads for job in jobs)) as threads:
-            results = list(threads.map(_run_here, jobs))
-    if isolated:
+
+    def run_here(index: int) -> None:
+        prepare_once(task := jobs[index].handle.task)
+        results[index] = jobs[index].function(task, *jobs[index].args)
+
+    if waiting := deque(index for index, job in enumerate(jobs) if job.handle.task.threads):  # on a server
+        _drain(waiting, run_here, max(job.handle.task.threads for job in jobs))
+    if isolated := [index for index, job in enumerate(jobs) if not job.handle.task.threads]:
         for index, result in zip(isolated, _pool().run([jobs[index] for index in isolated]), strict=True):
             results[index] = result
     return results
-
-
-def _run_here(job: Job) -> Any:
-    """Run a task that waits on a server. Its first error ends the batch, so a dead server is waited for once."""
-    if not (task := job.handle.task).threads:
-        return None
-    prepare_once(task)
-    return job.function(task, *job.args)

@@ -129,7 +129,7 @@ def test_a_template_that_shows_no_replies_serves_for_one_turn_only():
     template = Template(tokenizer)
     assert template.stop_tokens == [tokenizer.eos_token_id]
     with pytest.raises(ConfigError, match="can't hold a conversation"):
-        template.feedback_turn("No.", "")
+        template.tokens_between([{"role": "user", "content": "No."}], "")
 
 
 def test_a_stop_token_that_skips_part_of_the_closing_is_not_repeated():
@@ -137,5 +137,7 @@ def test_a_stop_token_that_skips_part_of_the_closing_is_not_repeated():
     end = "<|END_OF_TURN_TOKEN|>"
     template = Template(tokenizer)
     template.stop_tokens.append(tokenizer.convert_tokens_to_ids(end))  # the real tokenizer's EOS
-    glue = template.join(ids(tokenizer, f"four{end}"), template.feedback_turn("No.", ""))
+    glue = template.join(
+        ids(tokenizer, f"four{end}"), template.tokens_between([{"role": "user", "content": "No."}], "")
+    )
     assert tokenizer.decode(glue).startswith("<|START_OF_TURN_TOKEN|><|USER_TOKEN|>No.")

@@ -9,11 +9,11 @@ from statistics import fmean
 import pytest
 
 import rltasks
-from rltasks.curriculum import Arm, Group, Track, build_curriculum
-from rltasks.episodes.transcript import Episode
+from rltasks.curriculum import Arm, Group, WeightedTask, build_curriculum
+from rltasks.episodes.episode import Episode
 from rltasks.problems.sampler import allocate
 from rltasks.problems.stream import group_of
-from rltasks.rewards.grader import Score
+from rltasks.rewards.grader import Grade
 from rltasks.training.collecting import Rollouts, collect
 
 RIGHT, WRONG, MIXED = [1.0] * 8, [0.0] * 8, [1.0, 0.0] * 4
@@ -24,9 +24,9 @@ class Learner:
 
     def __init__(self, spec, tasks=100, levels=10, seed=0):
         self.rng = random.Random(seed)
-        self.tracks = [Track(f"task{at}", 1.0, tuple(range(levels))) for at in range(tasks)]
+        self.tracks = [WeightedTask(f"task{at}", 1.0, tuple(range(levels))) for at in range(tasks)]
         self.curriculum = build_curriculum(spec, self.tracks)
-        self.skill = {track.task: self.rng.uniform(-0.5, 2) if at % 4 else -9 for at, track in enumerate(self.tracks)}
+        self.skill = {task.label: self.rng.uniform(-0.5, 2) if at % 4 else -9 for at, task in enumerate(self.tracks)}
 
     def chance(self, arm):
         return 1 / (1 + math.exp(3 * (arm.level - self.skill[arm.task])))
@@ -45,7 +45,7 @@ class Learner:
         return groups
 
     def accuracy(self):
-        return fmean(self.chance(arm) for track in self.tracks for arm in track.spread())
+        return fmean(self.chance(arm) for task in self.tracks for arm in task.spread())
 
 
 def test_adaptive_finds_and_follows_the_learnable_levels_among_100_tasks():
@@ -75,7 +75,9 @@ def test_adaptive_recovers_from_forgetting():
 
 
 def shares(spec, results, weights=(1, 1)):
-    curriculum = build_curriculum(spec, [Track(name, weight, (0,)) for name, weight in zip("ab", weights, strict=True)])
+    curriculum = build_curriculum(
+        spec, [WeightedTask(name, weight, (0,)) for name, weight in zip("ab", weights, strict=True)]
+    )
     for at in range(200):
         curriculum.update([Group(name, 0, *result(at)) for name, result in zip("ab", results, strict=True)])
     return list(curriculum.weights(0).values())
@@ -97,7 +99,7 @@ def test_adaptive_does_not_crowd_into_small_or_guessable_tasks():
 
 
 def test_threshold_moves_up_and_down():
-    curriculum = build_curriculum({"name": "threshold", "window": 2}, [Track("a", 1, (2, 3, 4))])
+    curriculum = build_curriculum({"name": "threshold", "window": 2}, [WeightedTask("a", 1, (2, 3, 4))])
     levels = []
     for scores in [WRONG, RIGHT, MIXED, RIGHT, RIGHT, WRONG]:
         (arm,) = curriculum.weights(0)
@@ -127,7 +129,9 @@ def test_stages_end_at_a_step_or_an_accuracy():
         {"tasks": [{"name": "a", "levels": [1, 2], "weight": 4}, "b"], "until_accuracy": 0.9},
         {"tasks": ["b"]},
     ]
-    curriculum = build_curriculum({"stages": stages, "window": 2}, [Track("a", 1, (0, 1, 2)), Track("b", 1, (0,))])
+    curriculum = build_curriculum(
+        {"stages": stages, "window": 2}, [WeightedTask("a", 1, (0, 1, 2)), WeightedTask("b", 1, (0,))]
+    )
     assert curriculum.weights(4) == {("a", 0): 1}
     curriculum.update([Group("a", 0, RIGHT)] * 2)
     assert curriculum.weights(5) == {("a", 1): 2, ("a", 2): 2, ("b", 0): 1}
@@ -223,7 +227,7 @@ def test_a_level_whose_prompts_never_fit_is_left_out(caplog):
 
     stream = rltasks.make(Longer, max_prompt_tokens=200).stream(Tokenizer())
     assert [one.problem.level for one in stream.draw(8, 0)] == [0] * 8
-    assert stream.drawer.skipped["too_long"] > 0
+    assert stream.sampler.skipped["too_long"] > 0
     assert "Longer at level 1" in caplog.text
 
 
@@ -233,7 +237,7 @@ def test_dynamic_sampling_fills_the_batch_within_bounds(live_levels, most_rollou
     def roll(samples, size):
         def episodes(sample):
             scores = MIXED if sample.problem.level in live_levels else WRONG
-            return [Episode(sample, grade=Episode.grade._replace(score=Score(score))) for score in scores[:size]]
+            return [Episode(sample, grades=(Grade(score),)) for score in scores[:size]]
 
         return [Rollouts(sample, episodes(sample)) for sample in samples]
 

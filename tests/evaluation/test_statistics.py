@@ -5,9 +5,9 @@ from statistics import fmean
 
 import pytest
 
+from rltasks.cli.tables import print_before_after
 from rltasks.evaluation.records import Record
 from rltasks.evaluation.statistics import interval, paired_interval, pass_at, summarise
-from rltasks.evaluation.tables import print_before_after
 
 
 def record(problem, correct, task="a", level=0, **fields):

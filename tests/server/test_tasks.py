@@ -18,8 +18,8 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 import rltasks
 from rltasks.server.app import task_app
+from rltasks.server.cache import SharedCache
 from rltasks.server.limits import MAX_MESSAGE_BYTES, check_config
-from rltasks.server.memo import Memo
 from rltasks.sources.gym.configs import to_json
 from tests.support.serving import Refused, client, running, solve
 
@@ -279,8 +279,8 @@ def test_a_dropped_connection_frees_its_slot():
         assert len(rltasks.make(f"openenv:{url}", busy_timeout=30).samples(1)) == 1
 
 
-def test_the_memo_makes_a_value_once_and_keeps_within_its_weight():
-    memo, made = Memo(10, len), []
+def test_the_shared_cache_makes_a_value_once_and_keeps_within_its_weight():
+    memo, made = SharedCache(10, len), []
 
     def make(key):
         made.append(key)

@@ -13,7 +13,7 @@ import pytest
 import rltasks
 from rltasks import Problem, Task
 from rltasks.checking import check
-from rltasks.problems.generating import Request, Skipped, generate, generate_one
+from rltasks.problems.generating import ProblemSpec, Skipped, generate, generate_one
 from rltasks.sources import core, gym, list_tasks, skews
 from rltasks.sources.balancing import balanced
 
@@ -177,7 +177,7 @@ print(json.dumps([made[seed] for seed in range(40)]))
 """
     there = subprocess.check_output([sys.executable, "-c", code], env={**os.environ, "PYTHONHASHSEED": "7"}, text=True)
     (entry,) = rltasks.make("number_sequence", levels=2).entries
-    here = generate([Request(entry, 2, ["train", "test"][seed % 2], seed) for seed in range(40)])
+    here, _ = generate([ProblemSpec(entry, 2, ["train", "test"][seed % 2], seed) for seed in range(40)])
     assert json.loads(there) == [problem.question for problem in here]
 
 

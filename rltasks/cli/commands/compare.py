@@ -2,16 +2,17 @@
 
 import argparse
 
-from rltasks.evaluation import terminal
+from rltasks.cli import evaluating
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("before", help="a folder that `rltasks eval` wrote")
     parser.add_argument("after", help="another")
-    terminal.add_json_argument(parser)
+    evaluating.add_json_argument(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    from rltasks.evaluation import compare, tables
+    from rltasks.cli import tables
+    from rltasks.evaluation import compare
 
-    terminal.show(args, compare(args.before, args.after), tables.print_comparison)
+    evaluating.show(args, compare(args.before, args.after), tables.print_comparison)

@@ -2,18 +2,20 @@
 
 import argparse
 
-from rltasks.evaluation import options, terminal
+from rltasks.cli import evaluating
+from rltasks.evaluation import options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    terminal.add_target_argument(parser)
+    evaluating.add_target_argument(parser)
     parser.add_argument("--size", type=int, help="problems in all (default: 300 generated, and a dataset's test rows)")
-    terminal.add_run_arguments(parser)
+    evaluating.add_run_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    from rltasks.evaluation import evaluate, tables
+    from rltasks.cli import tables
+    from rltasks.evaluation import evaluate
 
-    result = evaluate(terminal.target(args), size=args.size, output=args.output, **options.from_arguments(args))
-    terminal.show(args, result.summary, tables.print_summary)
-    return terminal.conclude(result)
+    result = evaluate(evaluating.target(args), size=args.size, output=args.output, **options.from_arguments(args))
+    evaluating.show(args, result.summary, tables.print_summary)
+    return evaluating.conclude(result)

@@ -5,26 +5,30 @@ import sys
 from functools import partial
 from pathlib import Path
 
+from rltasks.cli import evaluating
 from rltasks.errors import ConfigError
-from rltasks.evaluation import options, terminal
+from rltasks.evaluation import options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    terminal.add_target_argument(parser)
+    evaluating.add_target_argument(parser)
     parser.add_argument("--size", type=int, default=10, help="problems for each task and level (default: 10)")
     parser.add_argument("--recipe", type=Path, metavar="FILE", help="default: recipe.yaml in the output folder")
-    terminal.add_run_arguments(parser)
+    evaluating.add_run_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     import yaml
 
-    from rltasks.evaluation import profiling, tables
+    from rltasks.cli import tables
+    from rltasks.evaluation import profiling
 
     if args.recipe and args.recipe.exists():
         raise ConfigError(f"{args.recipe} exists already. Choose another name for the new recipe.")
-    found = profiling.profile(terminal.target(args), size=args.size, output=args.output, **options.from_arguments(args))
-    terminal.show(args, found.result.summary, partial(tables.print_profile, verdict=profiling.verdict))
+    found = profiling.profile(
+        evaluating.target(args), size=args.size, output=args.output, **options.from_arguments(args)
+    )
+    evaluating.show(args, found.result.summary, partial(tables.print_profile, verdict=profiling.verdict))
     if found.recipe is None:
         print("No level gives signal, so there is no recipe. Try other tasks, or another model.", file=sys.stderr)
     else:
@@ -35,4 +39,4 @@ def run(args: argparse.Namespace) -> int:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text, encoding="utf-8")
         print(f"Train on the learnable levels with: rltasks train {path}", file=sys.stderr)
-    return terminal.conclude(found.result)
+    return evaluating.conclude(found.result)

@@ -2,19 +2,20 @@
 
 import argparse
 
-from rltasks.evaluation import terminal
+from rltasks.cli import evaluating
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", help="a folder that `rltasks eval` wrote; it stays as it is")
-    terminal.add_target_argument(parser)
+    evaluating.add_target_argument(parser)
     parser.add_argument("--output", metavar="DIR", help="a folder for the new result")
-    terminal.add_json_argument(parser)
+    evaluating.add_json_argument(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    from rltasks.evaluation import rescore, tables
+    from rltasks.cli import tables
+    from rltasks.evaluation import rescore
 
-    result = rescore(args.folder, terminal.target(args), args.output)
-    terminal.show(args, result.summary, tables.print_summary)
-    return terminal.conclude(result)
+    result = rescore(args.folder, evaluating.target(args), args.output)
+    evaluating.show(args, result.summary, tables.print_summary)
+    return evaluating.conclude(result)

@@ -27,7 +27,7 @@ def run(args: argparse.Namespace) -> None:
     if is_task:
         task = env.entries[0].task if env.entries[0].finite else load_task(args.target, {}, ladder=True)
         print(f"{args.target}: levels 0 to {task.levels - 1}")
-    for sample in env.samples(args.size, args.split or ("train" if env.tracks else "test")):
+    for sample in env.samples(args.size, args.split or ("train" if env.training_tasks else "test")):
         print(f"\n--- {sample.problem.task}, level {sample.problem.level}")
         for message in env.prompter().messages(sample.problem):
             print(f"[{message['role']}] {message['content']}")

@@ -17,7 +17,7 @@ from typing import Any
 from unittest.mock import patch
 
 from rltasks.task import stable_hash
-from rltasks.utils.garbage import without_collections
+from rltasks.utils.gc_pause import without_collections
 from rltasks.workers import heartbeat
 
 DECIMAL_DIGITS = 50  # upstream sets this for the whole process, on import

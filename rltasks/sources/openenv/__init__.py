@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rltasks.errors import ConfigError, check_names, check_number
-from rltasks.sources.openenv.sessions import MAX_OPEN, parse_url
+from rltasks.sources.openenv.connections import MAX_OPEN, parse_url
 from rltasks.sources.openenv.task import RemoteTask
 from rltasks.task import Task
 

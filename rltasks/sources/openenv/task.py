@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from rltasks.errors import ConfigError, TaskError
-from rltasks.sources.openenv.sessions import Reply, Session, pool_for
+from rltasks.sources.openenv.connections import Connection, ServerResponse, pool_for
 from rltasks.task import SPLITS, TEST_ONE_IN, Problem, Split, Task, Turn, stable_hash
 
 TEXT_FIELDS = ("question", "prompt", "problem", "instruction", "text", "message", "observation")
@@ -28,7 +28,7 @@ _lock = threading.Lock()
 _probing = threading.Lock()
 
 
-class Habits(NamedTuple):
+class ServerTraits(NamedTuple):
     """What a server's first observations tell of it."""
 
     question_field: str
@@ -54,28 +54,28 @@ class RemoteTask(Task):
     timeout: float
     busy_timeout: float
     token_variable: str | None
-    _habits: Habits | None = None
+    _traits: ServerTraits | None = None
     _split: Split | None = None
 
     def for_split(self, split: Split) -> Task | None:
-        habits = self._probe()
-        if not (habits.has_splits or habits.hides_state):
+        traits = self._probe()
+        if not (traits.has_splits or traits.hides_state):
             return None
         own = copy.copy(self)
         own._split = split
         return own
 
     def generate(self, rng: random.Random, level: int) -> Problem:
-        habits, seed = self._probe(), rng.getrandbits(31)
-        if self._split and not habits.has_splits:
+        traits, seed = self._probe(), rng.getrandbits(31)
+        if self._split and not traits.has_splits:
             seed += (0 if self._split == "test" else rng.randrange(1, TEST_ONE_IN)) - seed % TEST_ONE_IN
-        reset = self._reset(seed, habits.reveals)
-        if self._split and habits.has_splits:
+        reset = self._reset(seed, traits.reveals)
+        if self._split and traits.has_splits:
             reset["split"] = self._split
-        first, *revealed = self._play(reset, [""] if habits.reveals else [], resumable=False)
+        first, *revealed = self._play(reset, [""] if traits.reveals else [], resumable=False)
         answer = revealed[0].observation.get("correct_answer") if revealed else None
-        data = {"reset": reset, "field": habits.question_field}
-        return Problem(self._text(first, [habits.question_field], "question_field"), answer, data)
+        data = {"reset": reset, "field": traits.question_field}
+        return Problem(self._text(first, [traits.question_field], "question_field"), answer, data)
 
     def score(self, answer: str, problem: Problem) -> float:
         steps = self._steps([answer], problem, resumable=False)
@@ -100,9 +100,9 @@ class RemoteTask(Task):
     def _reset(self, seed: int, one_problem: bool) -> dict[str, Any]:
         return {**self.arguments, self.seed_field: seed, **({"size": 1} if one_problem else {})}
 
-    def _probe(self) -> Habits:
+    def _probe(self) -> ServerTraits:
         with _probing:
-            if self._habits is None:
+            if self._traits is None:
                 (first,) = self._play(self._reset(0, "dataset_name" in self.arguments), [], resumable=False)
                 reveals = "dataset_name" in self.arguments or "correct_answer" in first.observation
                 fields = [self.question_field] if self.question_field else TEXT_FIELDS
@@ -116,31 +116,31 @@ class RemoteTask(Task):
                 if again != questions[0]:
                     raise TaskError(f"{self.name} asks different questions for the same seed. {_SEEDS}")
                 has_splits = first.observation.get("split") in SPLITS and "split" not in self.arguments
-                self._habits = Habits(field, reveals, has_splits, not reveals and len(set(questions)) == 1)
-            return self._habits
+                self._traits = ServerTraits(field, reveals, has_splits, not reveals and len(set(questions)) == 1)
+            return self._traits
 
-    def _play(self, reset: dict[str, Any], answers: Sequence[str], resumable: bool) -> list[Reply]:
+    def _play(self, reset: dict[str, Any], answers: Sequence[str], resumable: bool) -> list[ServerResponse]:
         """The replies to a reset and to each answer. A session that has had the others gets just the last."""
         episode = json.dumps(reset)
         before = (episode, *answers[:-1]) if resumable else None
         requests = [("reset", reset), *(("step", {self.answer_field: answer}) for answer in answers)]
 
-        def work(session: Session) -> list[Reply]:
-            replies = session.replies if before and session.place == before else []
-            replies = replies + session.ask(requests[len(replies) :], self.timeout)
-            going = resumable and not replies[-1].done
-            session.place, session.replies = ((episode, *answers), replies) if going else (None, [])
-            return replies
+        def work(connection: Connection) -> list[ServerResponse]:
+            responses = connection.responses if before and connection.place == before else []
+            responses = responses + connection.ask(requests[len(responses) :], self.timeout)
+            going = resumable and not responses[-1].done
+            connection.place, connection.responses = ((episode, *answers), responses) if going else (None, [])
+            return responses
 
         token = os.environ.get(self.token_variable, "").strip() if self.token_variable else None
         if token == "":
             raise ConfigError(f"The variable {self.token_variable}, named by `token_variable`, is not set.")
-        replies = pool_for(self.address, token).run(work, before, self.timeout, self.busy_timeout)
-        if replies[0].error is not None:
-            raise TaskError(f"{self.name} refused the reset {episode:.300}: {replies[0].error}")
-        return replies
+        responses = pool_for(self.address, token).run(work, before, self.timeout, self.busy_timeout)
+        if responses[0].error is not None:
+            raise TaskError(f"{self.name} refused the reset {episode:.300}: {responses[0].error}")
+        return responses
 
-    def _steps(self, answers: Sequence[str], problem: Problem, resumable: bool) -> list[Reply]:
+    def _steps(self, answers: Sequence[str], problem: Problem, resumable: bool) -> list[ServerResponse]:
         first, *steps = self._play(problem.data["reset"], answers, resumable)
         if (question := self._text(first, [problem.data["field"]], "question_field")) != problem.question:
             raise TaskError(
@@ -157,7 +157,7 @@ class RemoteTask(Task):
                 break
         return steps
 
-    def _value(self, steps: Sequence[Reply]) -> float | None:
+    def _value(self, steps: Sequence[ServerResponse]) -> float | None:
         """The episode's reward so far, from 0 to 1. None if it goes on and has had none."""
         if any(step.error is not None for step in steps):
             warnings.warn(f"{self.name} refuses some answers; they score 0.", stacklevel=1)
@@ -184,17 +184,17 @@ class RemoteTask(Task):
             )
         return value
 
-    def _field(self, reply: Reply, fields: Sequence[str], option: str) -> str:
-        present = [field for field in fields if _lookup(reply.observation, field) is not None]
+    def _field(self, response: ServerResponse, fields: Sequence[str], option: str) -> str:
+        present = [field for field in fields if _lookup(response.observation, field) is not None]
         if not present:
             raise TaskError(
                 f"{self.name} gave an observation with no {' or '.join(dict.fromkeys(fields))}. Set `{option}` to one "
-                f"of its fields: {json.dumps(reply.observation):.300}"
+                f"of its fields: {json.dumps(response.observation):.300}"
             )
-        return next((field for field in present if _lookup(reply.observation, field) != ""), present[0])
+        return next((field for field in present if _lookup(response.observation, field) != ""), present[0])
 
-    def _text(self, reply: Reply, fields: Sequence[str], option: str) -> str:
-        value = _lookup(reply.observation, self._field(reply, fields, option))
+    def _text(self, response: ServerResponse, fields: Sequence[str], option: str) -> str:
+        value = _lookup(response.observation, self._field(response, fields, option))
         return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 

@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 T = TypeVar("T")
 
 
-class Memo(Generic[T]):
+class SharedCache(Generic[T]):
     """Keeps the latest values, up to a total weight. Threads that want one value at once share its making."""
 
     def __init__(self, capacity: int, weigh: Callable[[T], int]) -> None:
@@ -18,8 +18,7 @@ class Memo(Generic[T]):
         self._making: dict[Hashable, Future[T]] = {}
         self._kept: OrderedDict[Hashable, tuple[T, int]] = OrderedDict()
 
-    def get(self, key: Hashable, make: Callable[[], T], wait: bool = True) -> T:
-        """Without `wait`, a value that another thread is making is made again."""
+    def get(self, key: Hashable, make: Callable[[], T]) -> T:
         with self._lock:
             if key in self._kept:
                 self._kept.move_to_end(key)
@@ -33,7 +32,7 @@ class Memo(Generic[T]):
             except BaseException as error:
                 own.set_exception(error)
             del self._making[key]
-        return future.result() if wait or future.done() else make()
+        return future.result()
 
     def _keep(self, key: Hashable, value: T) -> None:
         weight = self._weigh(value)

@@ -10,7 +10,7 @@ from rltasks.errors import check_names
 from rltasks.evaluation import options
 
 if TYPE_CHECKING:
-    from rltasks.evaluation.session import Result
+    from rltasks.evaluation.evaluator import Result
     from rltasks.recipe import Recipe
 
 MUCH_TRUNCATED = 0.2

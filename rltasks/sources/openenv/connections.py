@@ -33,7 +33,7 @@ CROWDED_FOR = 60.0
 MAX_PAUSE = 1.0  # seconds between two tries
 
 
-class Reply(NamedTuple):
+class ServerResponse(NamedTuple):
     observation: dict[str, Any]
     reward: Any
     done: bool
@@ -67,15 +67,15 @@ def is_loopback(host: str | None) -> bool:
     return False
 
 
-class Session:
-    def __init__(self, connection: AbstractContextManager[ClientConnection]) -> None:
+class Connection:
+    def __init__(self, socket: AbstractContextManager[ClientConnection]) -> None:
         stack = ExitStack()
-        self.socket, self.close = stack.enter_context(connection), stack.close
+        self.socket, self.close = stack.enter_context(socket), stack.close
         self.place: Hashable = None  # names the point of an unfinished episode where the session stands
-        self.replies: list[Reply] = []  # of that episode
+        self.responses: list[ServerResponse] = []  # of that episode
         self.idle_since = 0.0
 
-    def ask(self, requests: Sequence[tuple[str, dict[str, Any]]], timeout: float) -> list[Reply]:
+    def ask(self, requests: Sequence[tuple[str, dict[str, Any]]], timeout: float) -> list[ServerResponse]:
         """Send all the requests before reading any reply, so that they share one round trip."""
         with suppress(ConnectionClosed):  # a full server gives its reason and hangs up: read on, for the reason
             for kind, data in requests:
@@ -84,12 +84,12 @@ class Session:
         return [_parse(self.socket.recv(timeout)) for _ in requests]
 
 
-def _parse(text: str | bytes) -> Reply:
+def _parse(text: str | bytes) -> ServerResponse:
     try:
         message = json.loads(text)
         data = message["data"]
         if message["type"] != "error":
-            return Reply(dict(data["observation"]), data.get("reward"), bool(data.get("done")))
+            return ServerResponse(dict(data["observation"]), data.get("reward"), bool(data.get("done")))
         code, reason = data.get("code"), f"{data.get('message')} {data.get('errors') or ''}".strip()[:2000]
     except (ValueError, TypeError, KeyError, AttributeError):
         raise TaskError(f"This is not an OpenEnv server's reply: {text!r:.200}") from None
@@ -97,15 +97,15 @@ def _parse(text: str | bytes) -> Reply:
         raise _Full
     if code in ("SESSION_ERROR", "FACTORY_ERROR"):
         raise ConnectionError(reason)
-    return Reply({}, None, True, reason)
+    return ServerResponse({}, None, True, reason)
 
 
-class Pool:
+class ConnectionPool:
     def __init__(self, address: str, token: str | None) -> None:
         self.address = address
         self._headers = {"Authorization": f"Bearer {token}"} if token else {}
         self._changed = threading.Condition()
-        self._idle: list[Session] = []
+        self._idle: list[Connection] = []
         self._open = 0
         self._room = MAX_OPEN  # how many sessions we held when the server was last full
         self._full_at = self._failed_at = -float("inf")
@@ -113,8 +113,8 @@ class Pool:
         self._hung = (-float("inf"), "")  # when we last gave up on a server that hangs, and the error
         self._reached = self._sweeping = False
 
-    def run(self, work: Callable[[Session], T], place: Hashable, timeout: float, busy_timeout: float) -> T:
-        """Call `work` with a session, by preference one at `place`, and again with another if that one is lost."""
+    def run(self, work: Callable[[Connection], T], place: Hashable, timeout: float, busy_timeout: float) -> T:
+        """Call `work` with a connection, at `place` if there is one. If it is lost, call `work` again with another."""
         began, pause = time.monotonic(), 0.02
         if began - self._hung[0] < MAX_PAUSE / 2:  # the rest of a failed batch must not each wait as long again
             raise TaskError(self._hung[1])
@@ -145,31 +145,34 @@ class Pool:
                 time.sleep(pause)
             pause = min(2 * pause, MAX_PAUSE)
 
-    def _try(self, work: Callable[[Session], T], place: Hashable, timeout: float) -> T:
-        session = self._take(place)
+    def _try(self, work: Callable[[Connection], T], place: Hashable, timeout: float) -> T:
+        connection = self._take(place)
         try:
-            session = session or Session(self._connect(timeout))
-            result = work(session)
+            connection = connection or Connection(self._connect(timeout))
+            result = work(connection)
         except BaseException as error:
             with self._changed:
                 self._open -= 1
                 if isinstance(error, _Full):
                     self._full_at, self._room = time.monotonic(), self._open
                 stale = self._drop(lambda _: True) if isinstance(error, ConnectionClosed) else []  # lost along with it
-            for lost in filter(None, [session, *stale]):
+            for lost in filter(None, [connection, *stale]):
                 lost.close()
             raise
         with self._changed:
-            self._reached, self._down_since, session.idle_since = True, None, time.monotonic()
-            self._idle.append(session)
+            self._reached, self._down_since, connection.idle_since = True, None, time.monotonic()
+            self._idle.append(connection)
             self._changed.notify()
             if not self._sweeping:
                 self._sweeping = True
                 threading.Thread(target=self._sweep, daemon=True).start()
         return result
 
-    def _take(self, place: Hashable) -> Session | None:
-        """An idle session, or None as leave to open one. A parked episode is given up only for lack of room."""
+    def _take(self, place: Hashable) -> Connection | None:
+        """Return an idle connection, or None if the caller may open a new one.
+
+        A connection in the middle of another episode is taken only if there is no room for a new one.
+        """
         with self._changed:
             for wanted in (place, None):
                 for at in reversed(range(len(self._idle))):
@@ -214,15 +217,15 @@ class Pool:
     def _crowded(self) -> bool:
         return time.monotonic() - self._full_at < CROWDED_FOR
 
-    def _drop(self, chosen: Callable[[Session], bool]) -> list[Session]:
+    def _drop(self, chosen: Callable[[Connection], bool]) -> list[Connection]:
         dropped = list(filter(chosen, self._idle))
-        self._idle = [session for session in self._idle if session not in dropped]
+        self._idle = [connection for connection in self._idle if connection not in dropped]
         self._open -= len(dropped)
         return dropped
 
-    def _expired(self, session: Session) -> bool:
-        linger = LINGER_CROWDED if self._crowded() else LINGER if session.place is None else LINGER_PARKED
-        return time.monotonic() - session.idle_since > linger
+    def _expired(self, connection: Connection) -> bool:
+        linger = LINGER_CROWDED if self._crowded() else LINGER if connection.place is None else LINGER_PARKED
+        return time.monotonic() - connection.idle_since > linger
 
     def _sweep(self) -> None:
         """Close idle sessions, until none is left."""
@@ -232,13 +235,14 @@ class Pool:
             with self._changed:
                 expired = self._drop(self._expired)
                 left = self._sweeping = bool(self._idle)
-            for session in expired:
-                session.close()
+            for connection in expired:
+                connection.close()
 
 
-_pools: dict[tuple[int, str, str | None], Pool] = {}  # by process id: a forked child must not use its parent's
+# The key holds the process id, since a forked child must not use its parent's connections.
+_pools: dict[tuple[int, str, str | None], ConnectionPool] = {}
 
 
-def pool_for(address: str, token: str | None) -> Pool:
+def pool_for(address: str, token: str | None) -> ConnectionPool:
     key = (os.getpid(), address, token)
-    return _pools.get(key) or _pools.setdefault(key, Pool(address, token))
+    return _pools.get(key) or _pools.setdefault(key, ConnectionPool(address, token))

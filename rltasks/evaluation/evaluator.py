@@ -16,9 +16,9 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from rltasks.chat.template import Template, load_tokenizer
+from rltasks.chat.transcript import Reply
 from rltasks.environment import Environment
 from rltasks.episodes.loop import Batches, Policy
-from rltasks.episodes.transcript import Reply
 from rltasks.errors import ConfigError
 from rltasks.evaluation.options import Options
 from rltasks.evaluation.records import Record, problem_id
@@ -68,9 +68,9 @@ def evaluate(
     a folder under `evals/`. `options` are the fields of `Options`.
     """
     env, recipe = open_target(target)
-    session = Session(env, Options.resolve({"model": model, **options}, recipe.options))
-    return session.run(
-        env.held_out((recipe.eval_size or None) if size is None else size, session.tokenizer), output, progress
+    evaluator = Evaluator(env, Options.resolve({"model": model, **options}, recipe.options))
+    return evaluator.run(
+        env.held_out((recipe.eval_size or None) if size is None else size, evaluator.tokenizer), output, progress
     )
 
 
@@ -102,7 +102,7 @@ def grading_settings(env: Environment) -> dict[str, Any]:
     }
 
 
-class Session:
+class Evaluator:
     """A model, ready to be given samples that were drawn with its `tokenizer`."""
 
     def __init__(self, env: Environment, options: Options) -> None:

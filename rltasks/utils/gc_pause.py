@@ -1,4 +1,4 @@
-"""Holding off Python's garbage collector."""
+"""Pausing Python's cycle collector, for work that makes many objects and no cycles."""
 
 import gc
 from collections.abc import Iterator

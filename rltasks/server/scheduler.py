@@ -12,10 +12,10 @@ T = TypeVar("T")
 SLOW = 0.2  # seconds
 
 
-class Lanes:
+class Scheduler:
     """Runs one job per core at a time, since a burst of more would only start workers that compete for those cores.
 
-    A job that turns out to be slow gives up its lane and runs on, so that it holds up no one.
+    A job that turns out to be slow gives up its place and runs on, so that it holds up no one.
     """
 
     def __init__(self, max_sessions: int) -> None:
