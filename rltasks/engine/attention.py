@@ -1,4 +1,4 @@
-"""The hook into a model's attention, and the models on which it is exact."""
+"""The hook that replaces a model's attention, and the models on which that is exact."""
 
 from collections.abc import Callable
 from typing import Any, Protocol
@@ -17,11 +17,11 @@ SHARING_MODELS = {
 SHORT_KEYS = 512  # up to here, two plain products on a CPU beat the fused kernel, and their scores take little memory
 
 
-class Layout(Protocol):
+class CustomAttention(Protocol):
     def attend(
         self, layer: int, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scale: float, window: int | None
     ) -> torch.Tensor:
-        """From (batch, heads, tokens, size) to (batch, tokens, heads, size)."""
+        """Take tensors of shape (batch, heads, tokens, size), and return (batch, tokens, heads, size)."""
 
 
 def masked_attention(
@@ -29,7 +29,7 @@ def masked_attention(
 ) -> torch.Tensor:
     """Attention on (batch, heads, tokens, size) under an additive mask, where several heads may share their keys."""
     batch, heads, tokens, size = query.shape
-    grouped = (batch, key.shape[1], -1, size)  # heads that share keys, as further queries
+    grouped = (batch, key.shape[1], -1, size)  # heads that share keys are treated as more queries of one head
     if query.device.type == "cpu" and key.shape[2] <= SHORT_KEYS:
         scores = ((query * scale).reshape(grouped) @ key.transpose(2, 3)).view(batch, heads, tokens, -1) + mask
         output = scores.softmax(-1).view(batch, key.shape[1], -1, key.shape[2]) @ value
@@ -42,12 +42,12 @@ def masked_attention(
 
 
 def why_not_shared(model: Any) -> str | None:
-    """What keeps a model from sharing prompts exactly, or None."""
+    """Return what keeps a model from sharing prompts exactly, or None."""
     config = model.config
     ropes = str(getattr(config, "rope_parameters", ""))
     if config.model_type not in SHARING_MODELS:
         return f"the {config.model_type} architecture is not among those known to allow it"
-    if not _home(getattr(model, "get_base_model", lambda: model)()).startswith("transformers.models."):
+    if not _defining_module(getattr(model, "get_base_model", lambda: model)()).startswith("transformers.models."):
         return "the model's code is not transformers' own"
     if config._attn_implementation not in AttentionInterface():
         return f"the {config._attn_implementation} attention back end can't be hooked (sdpa can)"
@@ -63,36 +63,36 @@ def why_not_shared(model: Any) -> str | None:
     return None
 
 
-def _home(model: Any) -> str:
-    """The module that defines a model's class, looking past the subclass that FSDP2 gives it."""
+def _defining_module(model: Any) -> str:
+    """Return the module that defines a model's class, looking past the subclass that FSDP2 gives it."""
     return next(kind.__module__ for kind in type(model).__mro__ if not kind.__module__.startswith("torch.distributed"))
 
 
 class _Hook:
-    """Stands in for one of transformers' attention functions, and calls it unless the call brings a layout."""
+    """Stands in for one of transformers' attention functions, and calls it unless the call brings its own."""
 
     def __init__(self, original: Callable[..., Any]) -> None:
         self.original = original
 
-    def __call__(self, module: Any, *args: Any, rltasks_layout: Layout | None = None, **kwargs: Any) -> Any:
-        if rltasks_layout is None:
+    def __call__(self, module: Any, *args: Any, rltasks_attention: CustomAttention | None = None, **kwargs: Any) -> Any:
+        if rltasks_attention is None:
             return self.original(module, *args, **kwargs)
         query, key, value = args[:3]
         # Under autocast, the rotary embedding leaves queries and keys in float32.
         query, key = query.to(value.dtype), key.to(value.dtype)
         scale, window = kwargs["scaling"], kwargs.get("sliding_window")
-        return rltasks_layout.attend(module.layer_idx, query, key, value, scale, window), None
+        return rltasks_attention.attend(module.layer_idx, query, key, value, scale, window), None
 
 
-def model_inputs(config: Any, layout: Layout, tokens: torch.Tensor, positions: torch.Tensor) -> dict[str, Any]:
-    """The arguments that make a model attend by `layout`. They also reach layers that checkpointing runs again."""
+def model_inputs(config: Any, custom: CustomAttention, tokens: torch.Tensor, positions: torch.Tensor) -> dict[str, Any]:
+    """Return the arguments that make a model use `custom`. They also reach layers that checkpointing runs again."""
     current = AttentionInterface()[config._attn_implementation]
     if not isinstance(current, _Hook):
         AttentionInterface.register(config._attn_implementation, _Hook(current))
     return {
         "input_ids": tokens,
         "position_ids": positions,
-        "attention_mask": tokens.new_ones((1, 1, 1, 1), dtype=torch.bool),  # given four dimensions, it builds no mask
+        "attention_mask": tokens.new_ones((1, 1, 1, 1), dtype=torch.bool),  # in 4D, so that the model builds none
         "use_cache": False,
-        "rltasks_layout": layout,
+        "rltasks_attention": custom,
     }

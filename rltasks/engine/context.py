@@ -4,7 +4,7 @@ from typing import Any
 
 
 def context_length(config: Any) -> int | None:
-    """The most tokens in a prompt and its completion together, or None for a model without a limit."""
+    """Return the most tokens in a prompt and its completion together, or None for a model without a limit."""
     config = config.get_text_config()
     length = getattr(config, "max_position_embeddings", None)
     rope = getattr(config, "rope_parameters", None) or {}

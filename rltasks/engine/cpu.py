@@ -1,4 +1,4 @@
-"""The two places where stock PyTorch leaves most of a CPU idle: small matrix products, and the output head."""
+"""Faster CPU versions of the small matrix products in decoding, and of the output head in training."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -11,7 +11,7 @@ from torch import nn
 from rltasks.engine.patching import replaced
 from rltasks.engine.precision import compute_dtype, suits_bf16
 
-HEAD_CHUNK = 2**24  # logits held at a time
+HEAD_CHUNK = 2**24  # the most logits in memory at a time
 
 
 def is_plain_linear(module: nn.Module) -> bool:
@@ -20,7 +20,7 @@ def is_plain_linear(module: nn.Module) -> bool:
 
 @contextmanager
 def prepacked_linears(model: nn.Module, rows: int) -> Iterator[None]:
-    """Lay a CPU model's weights out for oneDNN once, not at every decoding step. For inference only."""
+    """Convert a CPU model's weights to oneDNN's format once, and not at every decoding step. For inference only."""
     usable = torch.backends.mkldnn.is_available() and torch.cpu._is_avx2_supported()
     with ExitStack() as stack:
         for module in model.modules():
@@ -38,7 +38,7 @@ def _packed_linear(weight: torch.Tensor, bias: torch.Tensor | None, hidden: torc
 
 
 class LabelScores(torch.autograd.Function):
-    """Each label's log-probability and its position's entropy, as two columns. Only the first has a gradient."""
+    """Computes two columns: each label's log-probability, and the entropy at its position, which has no gradient."""
 
     @staticmethod
     def forward(

@@ -11,13 +11,13 @@ from torch.nn.functional import pad
 from rltasks.engine.attention import masked_attention, model_inputs
 from rltasks.engine.packing import Packing
 
-PREFILL_TOKENS = 16_384  # in one forward pass
+PREFILL_TOKENS = 16_384  # the most prompt tokens in one forward pass
 CACHE_BLOCK = 32  # the cache grows by at least this many columns, so its size follows the text and not the limit
 GRAPH_BLOCK = 256  # the same, where growing means capturing a new graph
 
 
 class _Prefill(Packing):
-    """Also keeps each layer's keys and values."""
+    """A packing of prompts alone, which keeps each layer's keys and values for the cache."""
 
     def __init__(self, prompts: Sequence[Sequence[int]], device: torch.device) -> None:
         super().__init__(prompts, [()] * len(prompts), device)
@@ -51,7 +51,7 @@ class Decoder:
         self.logits = self._prefill(prompts)
         self._masks: dict[int | None, torch.Tensor] = {}
         self._graph: tuple[torch.cuda.CUDAGraph, torch.Tensor, torch.Tensor] | None = None
-        self._proven = False
+        self._graph_checked = False
 
     def _prefill(self, prompts: Sequence[Sequence[int]]) -> torch.Tensor:
         distinct = {prompt: at for at, prompt in enumerate(dict.fromkeys(map(tuple, prompts)))}
@@ -80,15 +80,15 @@ class Decoder:
             self.capacity += extra
             self._graph = None
         self.used += 1
-        if self.graphs and self._proven:
+        if self.graphs and self._graph_checked:
             self.logits = self._replay(tokens)
         else:
             self.logits = self._forward(tokens)
-            self.graphs = self._proven = self.graphs and self._replay_matches(tokens)
+            self.graphs = self._graph_checked = self.graphs and self._replay_matches(tokens)
         self.column += 1
 
     def keep(self, alive: Sequence[bool]) -> list[int] | None:
-        """Drop finished rows, where that pays, by moving the last rows into their places. Returns the rows kept."""
+        """Drop finished rows by moving the last rows into their places. Return the new order, or None if unchanged."""
         count = sum(alive)
         if count == len(alive) or (self.graphs and 2 * count > len(alive)):
             return None
@@ -121,7 +121,7 @@ class Decoder:
         return logits
 
     def _replay_matches(self, tokens: torch.Tensor) -> bool:
-        """Run the same step again as a graph. Hooks and custom kernels may wait on the GPU, or escape the capture."""
+        """Check that a graph repeats the last step. Hooks and custom kernels may wait on the GPU or escape capture."""
         try:
             with warnings.catch_warnings(action="ignore"):  # that this mode is a prototype
                 torch.cuda.set_sync_debug_mode("error")  # a wait would break the capture, and the GPU's state with it

@@ -10,8 +10,8 @@ import torch
 
 from rltasks.engine.attention import masked_attention, model_inputs
 
-BUCKET_SLACK = 1.35  # padded over real attention work that a bucket may reach,
-BUCKET_FLOOR = 20_000  # unless it has fewer query-key pairs than this, when one more call would cost more
+BUCKET_SLACK = 1.35  # padding may multiply a bucket's attention work by this much
+BUCKET_FLOOR = 20_000  # and add this many query-key pairs, which cost less than another call
 
 
 class _Segment(NamedTuple):
@@ -28,8 +28,10 @@ class _Bucket(NamedTuple):
 
 
 class Packing:
-    """First what all prefixes start with, such as a system prompt, then the rest of each distinct one, then
-    every continuation in order."""
+    """Tokens in one row, and the attention on them.
+
+    The start that all prefixes share comes first, then the rest of each distinct prefix, then every continuation.
+    """
 
     def __init__(
         self, prefixes: Sequence[Sequence[int]], continuations: Sequence[Sequence[int]], device: torch.device
@@ -74,7 +76,7 @@ class Packing:
     def _attend_flash(
         self, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scale: float, window: int | None
     ) -> torch.Tensor:
-        """One variable-length kernel and no mask. Its causal rule aligns a segment's last query with its last key."""
+        """Use a variable-length kernel, with no mask. Its causal rule aligns a segment's last query and last key."""
         keys, *bounds = self._flash_arguments
         return torch.ops.aten._flash_attention_forward(
             query,
@@ -99,7 +101,7 @@ class Packing:
     def _attend_in_buckets(
         self, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scale: float, window: int | None
     ) -> torch.Tensor:
-        """Anywhere else: segments of similar length are padded into a batch, for attention alone."""
+        """Without the flash kernel, pad segments of similar length into a batch, for attention alone."""
         buckets, all_queries, all_keys, back = self._buckets
         if (window, query.dtype) not in self._masks:
             hidden = [(bucket.distance < 0) | (bucket.distance >= (window or 2**30)) for bucket in buckets]
@@ -140,7 +142,7 @@ class Packing:
         return buckets, all_queries, torch.cat([bucket.keys.flatten() for bucket in buckets]), self._tensor(back)
 
     def _padded(self, runs: Sequence[np.ndarray]) -> torch.Tensor:
-        """Index runs, each filled out with its last index."""
+        """Stack runs of indices, padding each with its last index."""
         columns = np.arange(max(map(len, runs)))
         return self._tensor(np.stack([run.take(columns, mode="clip") for run in runs]))
 

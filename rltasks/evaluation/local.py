@@ -15,8 +15,8 @@ from transformers.utils import find_adapter_config_file
 
 from rltasks.chat.template import Template, load_tokenizer
 from rltasks.engine.context import context_length
+from rltasks.engine.generation import generate_completions
 from rltasks.engine.precision import suits_bf16
-from rltasks.engine.sampling import sample
 from rltasks.episodes.tokens import TokenPolicy
 from rltasks.errors import ConfigError, require
 from rltasks.evaluation.options import Options
@@ -94,7 +94,7 @@ class LocalModel:
             try:
                 with torch.random.fork_rng(devices=[model.device] if model.device.type == "cuda" else []):
                     torch.manual_seed(next(seeds))
-                    return sample(model, prompts, config, None, template.has_stopped)
+                    return generate_completions(model, prompts, config, template.has_stopped)
             except torch.OutOfMemoryError as error:
                 raise ConfigError(f"Out of memory on {len(prompts)} samples at once. Lower `batch_size`.") from error
 

@@ -1,4 +1,4 @@
-"""From the arguments of a TRL reward function to problems and the replies to them."""
+"""Reading the problems and the model's replies out of the arguments that TRL gives a reward function."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -14,7 +14,7 @@ _templates: "WeakKeyDictionary[Any, Template]" = WeakKeyDictionary()  # by train
 
 
 def calling_trainer(columns: Mapping[str, Any]) -> Any:
-    """The TRL trainer that is calling a reward function, or None. The `log_metric` that it passes is its own method."""
+    """Return the TRL trainer that is calling a reward function, or None. Its `log_metric` is a bound method."""
     owner = getattr(columns.get("log_metric"), "__self__", None)
     return owner if hasattr(owner, "processing_class") else None
 
@@ -25,7 +25,7 @@ def read_batch(
     stored: Sequence[str] | None,
     columns: Mapping[str, Any],
 ) -> tuple[list[Problem], Sequence[Completion]]:
-    """Each row's problem, with the start of the reply that its prompt holds, and each row's reply."""
+    """Return each row's problem and reply. If the prompt begins the reply, that text is the problem's `opening`."""
     if episodes := columns.get("episode"):
         return [episode.sample.problem for episode in episodes], completions
     if stored is None:
@@ -48,7 +48,7 @@ def read_batch(
 
 
 def _template_of(trainer: Any, prompt: Completion) -> Template | None:
-    """The trainer's template, unless the trainer parses replies itself, into reasoning, content and tool calls."""
+    """Return the trainer's template, or None if the trainer parses replies into reasoning, content and tool calls."""
     if trainer is None:
         return None
     if trainer not in _templates:

@@ -1,4 +1,4 @@
-"""TRL reward callables. Each applies its own weight, so that they need no `reward_weights` in the trainer's config."""
+"""Reward functions for TRL. Each applies its own weight, so the trainer's config needs no `reward_weights`."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -11,18 +11,18 @@ from rltasks.rewards.shaping import shrink_for_trl
 from rltasks.task import Problem
 
 RewardFunc = Callable[..., Any]
-Columns = Mapping[str, Any]  # a reward function's arguments. `episode` holds rollouts that were graded as they played
+Columns = Mapping[str, Any]  # a reward function's arguments; `episode` holds rollouts that are already graded
 
 
 class Correctness:
-    """Pays for a right final answer, and logs accuracy per task and source."""
+    """Rewards a right final answer, and logs accuracy per task and source."""
 
     def __init__(self, grader: Grader, weight: float) -> None:
         self.__name__ = "correctness"
         self.grader = grader
         self.weight = weight
         self.listener: Callable[[list[Grade], Any], None] | None = None
-        self.latest: tuple[Any, list[float]] = (None, [])  # a trainer's last completions, and what they were paid
+        self.latest: tuple[Any, list[float]] = (None, [])  # a trainer's last completions, and their rewards
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "listener": None, "latest": (None, [])}
@@ -55,7 +55,7 @@ class Correctness:
 
 
 class Format:
-    """1 for a reply in the shape that the prompt asked for, right or wrong."""
+    """Gives 1 to a reply in the format that the prompt asked for, whether it is right or wrong."""
 
     def __init__(self, grader: Grader) -> None:
         self.grader = grader
@@ -68,13 +68,13 @@ class Format:
 
 
 class OnTokens:
-    """One of TRL's penalties on token ids. Each of the model's turns is judged alone, and the worst counts."""
+    """Applies one of TRL's penalties on token ids to each of the model's turns. The worst turn counts."""
 
     def __init__(self, penalty: RewardFunc) -> None:
         self.penalty = penalty
 
     def __call__(self, completions: Any = (), completion_ids: Any = None, episode: Any = None, **_: Any) -> list[float]:
-        if episode:  # where it was played as text, words stand in for tokens
+        if episode:  # if it was played as text, words stand in for tokens
             rows = [[reply.tokens or reply.text.split() for reply in one.replies] for one in episode]
         elif completion_ids is not None:
             rows = [[tokens] for tokens in completion_ids]
@@ -86,10 +86,10 @@ class OnTokens:
 
 
 class Weighted:
-    """Any reward other than correctness, scaled by its weight."""
+    """Scales any reward other than correctness by its weight."""
 
     def __init__(self, name: str, function: RewardFunc, weight: float, grader: Grader | None = None) -> None:
-        """With `grader`, the function is given replies that end at their stop strings."""
+        """With `grader`, replies are cut at their stop strings before the function gets them."""
         self.__name__ = name
         self.grader = grader
         self.function = function

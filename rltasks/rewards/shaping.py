@@ -1,9 +1,9 @@
 """Keeping a shaping reward to its weight under TRL's own `GRPOTrainer`.
 
-GRPO divides a group's rewards by their standard deviation. Where all of a group's answers are equally right, that blows
-a difference of 0.2 in format up to the size of a right answer. `rltasks.GRPOTrainer` scales such advantages back. TRL's
-trainer takes only rewards from us, but it divides by the deviation plus 1e-4. So we draw the group's shaping rewards
-towards their mean, until that constant leaves them the share that they should have.
+GRPO divides a group's rewards by their standard deviation. If all of a group's answers are equally right, a difference
+of 0.2 in the format reward then counts as much as a right answer. `rltasks.GRPOTrainer` scales such advantages back.
+In TRL's trainer we control only the rewards, but it adds 1e-4 to the deviation. So we move the group's shaping rewards
+towards their mean, until that constant shrinks the advantages by the same amount.
 """
 
 import inspect
@@ -15,21 +15,21 @@ TRL_EPSILON = 1e-4
 
 
 def allowed_share(spread: float, correctness_weight: float) -> float:
-    """The share of their normalised size that advantages keep, when the rewards behind them differ by `spread`."""
+    """Return the share of their normalised size that advantages keep, when their rewards differ by `spread`."""
     return min(1.0, spread / correctness_weight) if correctness_weight else 1.0
 
 
 def shrink_for_trl(
     trainer: Any, function: Any, values: list[float | None], correctness: Any, earned: Sequence[float]
 ) -> list[float | None]:
-    """`values` are the rewards of `function` for this rank's rows, and `earned` those of `correctness`."""
+    """Return `values`, this rank's rewards from `function`, shrunk. `earned` are its rewards from `correctness`."""
     each_alone = getattr(trainer, "multi_objective_aggregation", None) == "normalize_then_sum"
     normalises = each_alone or getattr(trainer, "scale_rewards", None) == "group"
     if not normalises or not trainer.model.training or getattr(trainer, "weighs_shaping", False):
         return values
     rows, start, size = list(zip(values, earned, strict=True)), 0, trainer.num_generations
     if len(rows) % size:  # groups span ranks
-        if inspect.iscoroutinefunction(function.__call__):  # these finish in any order, so ranks can't meet in them
+        if inspect.iscoroutinefunction(function.__call__):  # async rewards finish in any order, so they can't gather
             return values
         from accelerate.utils import gather_object
 

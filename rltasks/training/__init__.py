@@ -1,1 +1,1 @@
-"""The trainer and what it needs. This is the only package that touches TRL's private methods."""
+"""Training with TRL. `trainer.py` is the place to start, and only `trl_private.py` uses TRL's private names."""

@@ -1,4 +1,4 @@
-"""Corrections to TRL's advantages, so that each reward pushes as hard as its weight says."""
+"""Correcting TRL's advantages, so that each reward's effect on the gradient follows its weight."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,21 +10,21 @@ from rltasks.rewards import Correctness
 from rltasks.rewards.functions import Weighted
 from rltasks.rewards.shaping import TRL_EPSILON, allowed_share
 
-ROUNDING = 1e-6  # a smaller advantage is what is left of subtracting a mean of zero
+ROUNDING = 1e-6  # an advantage smaller than this is a rounding error
 
 
 def weigh(
     advantages: torch.Tensor, rewards: torch.Tensor, functions: Sequence[Any], weights: torch.Tensor, args: Any
 ) -> torch.Tensor:
-    """The advantages to train on, from TRL's. `rewards` has a row for each rollout and a column for each function.
+    """Return the advantages to train on. `rewards` has a row for each rollout and a column for each function.
 
-    Normalising makes any difference in a group as large as that between a right and a wrong answer. Where shaping
-    takes part and the rewards differ by less than a right answer earns, the advantages are scaled back by that ratio.
+    Normalising makes any difference in a group as large as that between a right and a wrong answer. So if a shaping
+    reward varies, and the totals differ by less than a right answer earns, TRL's advantages shrink by that ratio.
     """
     grouped = rewards.view(-1, args.num_generations, len(functions))
     each_alone = args.multi_objective_aggregation == "normalize_then_sum"
     main = next((at for at, function in enumerate(functions) if isinstance(function, Correctness)), None)
-    if main is not None and each_alone:  # which also cancels the weight that each of our functions applies itself
+    if main is not None and each_alone:  # normalising cancelled the weight that each of our functions applies
         own = [abs(each.weight) if isinstance(each, Correctness | Weighted) else 1.0 for each in functions]
         normalised = (grouped - grouped.nanmean(1, keepdim=True)) / (nanstd(grouped, dim=1, keepdim=True) + TRL_EPSILON)
         varies = _spread(grouped)[:, None] > 0
@@ -43,5 +43,5 @@ def weigh(
 
 
 def _spread(grouped: torch.Tensor) -> torch.Tensor:
-    """Within each group, the highest value less the lowest, leaving out NaN."""
+    """Return each group's highest value less its lowest, ignoring NaN."""
     return grouped.nan_to_num(-torch.inf).amax(1) - grouped.nan_to_num(torch.inf).amin(1)

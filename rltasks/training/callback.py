@@ -1,4 +1,4 @@
-"""A curriculum's place in the training loop: saved with each checkpoint, and usable with TRL's own trainer."""
+"""Callbacks that save a curriculum with each checkpoint, and that let TRL's own trainer follow one."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,8 +6,8 @@ from typing import Any
 
 from accelerate.utils import gather_object
 from datasets import Dataset
-from transformers import TrainerCallback
-from transformers.trainer_utils import PREFIX_CHECKPOINT_DIR
+from transformers import PreTrainedTokenizerBase, TrainerCallback
+from trl import GRPOConfig
 
 from rltasks.environment import Environment
 from rltasks.errors import ConfigError
@@ -15,80 +15,58 @@ from rltasks.problems.sampler import Sample
 from rltasks.problems.stream import Stream, group_of
 from rltasks.rewards import Correctness, RewardFunc
 from rltasks.rewards.grader import Grade
-from rltasks.training.checkpoints import is_named
-from rltasks.training.fitting import prompt_room, usable_context
+from rltasks.training.arguments import batch_number, groups_per_batch, prompt_room, training_rows, usable_context
+from rltasks.training.checkpoints import checkpoint_folder, is_path
 from rltasks.training.ranks import from_leader
-from rltasks.training.saving import without_credentials
-
-
-def groups_per_batch(args: Any) -> int:
-    return args.generation_batch_size // args.num_generations
-
-
-def batch_number(args: Any, step: int) -> int:
-    """The generation batch that the optimizer step after `step` starts in."""
-    return step * args.gradient_accumulation_steps // (args.steps_per_generation * args.num_iterations)
-
-
-def training_rows(env: Environment, args: Any) -> int:
-    """The length of the dataset that drives the trainer's loop."""
-    if args.max_steps > 0:
-        return groups_per_batch(args) * (batch_number(args, args.max_steps) + 1)
-    if endless := [task.label for task in env.training_tasks if not task.finite]:
-        raise ConfigError(f"Set `max_steps`: {endless[0]} generates problems without end, so it has no epochs.")
-    sampler = env.sampler("train")
-    return max(groups_per_batch(args), sum(len(sampler.positions(*task.spread())) for task in env.training_tasks))
+from rltasks.training.writing import without_credentials
 
 
 class SavedStream(TrainerCallback):
-    """Keeps a stream, which lives on the first rank, in step with checkpoints."""
+    """Saves a stream of problems, which lives on the first rank, in each checkpoint."""
 
     def __init__(self, stream: Stream) -> None:
         self.stream = stream
-        self.checkpoint: str | None = None  # to resume from, if it isn't in the output folder
-
-    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        if state.global_step:
-            named = self.checkpoint or args.resume_from_checkpoint
-            folder = Path(named) if is_named(named) else _checkpoint_folder(args, state)
-            from_leader(lambda: self.stream.load(folder))
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        if control.should_save:  # ahead of the rest, so that no complete checkpoint lacks it
+        if control.should_save:  # save before the trainer does, so that no complete checkpoint lacks the stream
             self.on_save(args, state, control)
 
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         if state.is_world_process_zero:
-            self.stream.save(_checkpoint_folder(args, state))
+            self.stream.save(checkpoint_folder(args, state))
 
     def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self.stream.sampler.prefetcher.discard()
 
 
-def _checkpoint_folder(args: Any, state: Any) -> Path:
-    return Path(args.output_dir) / f"{PREFIX_CHECKPOINT_DIR}-{state.global_step}"
-
-
 class CurriculumCallback(SavedStream):
-    """A curriculum for TRL's own trainer: pass `dataset`, `reward_funcs`, and this object as a callback.
+    """Lets TRL's own trainer follow a curriculum. Give the trainer this callback, its `dataset` and its `reward_funcs`.
 
-    A batch of the dataset is drawn when the trainer first reads it, which is one batch ahead of training. `args` is
-    changed so that it is read in order and in this process.
+    The trainer reads one batch ahead, so a batch's results reach the curriculum one batch late.
+
+    Example:
+        >>> curriculum = rltasks.CurriculumCallback(rltasks.make("chain_sum", curriculum="adaptive"), args)
+        >>> trl.GRPOTrainer(model, curriculum.reward_funcs, args, curriculum.dataset, callbacks=[curriculum]).train()
+
+    Args:
+        env: The environment. It can't use `dynamic_sampling`, `screening` or `max_turns`.
+        args: The config that the trainer gets. Its `shuffle_dataset` and data loader workers are turned off.
+        tokenizer: Renders the prompts as text, as in `env.dataset`. By default they are lists of messages.
     """
 
-    def __init__(self, env: Environment, args: Any, tokenizer: Any = None) -> None:
+    def __init__(self, env: Environment, args: GRPOConfig, tokenizer: PreTrainedTokenizerBase | None = None) -> None:
         if env.settings.retries or env.settings.screening or env.settings.max_turns > 1:
             raise ConfigError("`dynamic_sampling`, `screening` and `max_turns` need rltasks.GRPOTrainer(env=...).")
         env.check_tokenizer(tokenizer)
         self._env = env
-        tokenizer = None if tokenizer is None else env.template(tokenizer, args.chat_template_kwargs)
-        super().__init__(env.stream(tokenizer))
+        template = None if tokenizer is None else env.template(tokenizer, args.chat_template_kwargs)
+        super().__init__(env.stream(template))
         args.shuffle_dataset, args.dataloader_num_workers, args.dataloader_prefetch_factor = False, 0, None
         self._size = groups_per_batch(args)
-        self._preview = [sample.row() for sample in env.samples(self._size, tokenizer=tokenizer)]
+        self._preview = [sample.row() for sample in env.samples(self._size, tokenizer=template)]
         self._batches: dict[int, list[Sample]] = {}
         self._loop: tuple[Any, Any, Any] | None = None  # the arguments, state and model, while training
-        self._scored = self._read = 0  # batch numbers
+        self._scored = self._read = 0  # the numbers of the next batch to be scored, and of the one being read
         self._per_epoch = training_rows(env, args) // self._size
         numbers = Dataset.from_dict({"prompt": range(self._per_epoch * self._size)})
         self.dataset = numbers.with_transform(self._rows)
@@ -101,7 +79,9 @@ class CurriculumCallback(SavedStream):
         return TrainerCallback, ()  # `datasets` pickles a transform's owner to fingerprint it
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        super().on_train_begin(args, state, control)
+        if state.global_step:
+            resume = args.resume_from_checkpoint
+            from_leader(lambda: self.stream.load(Path(resume) if is_path(resume) else checkpoint_folder(args, state)))
         sampler, context = self.stream.sampler, usable_context(kwargs["model"].config, args)
         template = sampler.prompter.template or self._env.template(
             kwargs["processing_class"], args.chat_template_kwargs

@@ -11,58 +11,55 @@ from rltasks.problems.stream import Stream, group_of
 from rltasks.settings import Settings
 
 
-class Rollouts(NamedTuple):
-    """One problem's group."""
+class EpisodeGroup(NamedTuple):
+    """The rollouts of one problem."""
 
     sample: Sample
     episodes: list[Episode]
 
     @property
-    def group(self) -> Group:
+    def scores(self) -> Group:
         return group_of(self.sample, [one.grade.score for one in self.episodes])
 
     @property
     def has_signal(self) -> bool:
-        """In correctness, or in how soon it came. Shaping alone doesn't count."""
+        """Whether the rollouts differ in correctness, or in the turns that it took. Shaping rewards don't count."""
         return Group("", 0, [one.grade.score * one.credit for one in self.episodes]).has_signal
 
 
+Play = Callable[[Sequence[Sample], int], list[EpisodeGroup]]  # plays each problem this many times
+
+
 def collect(
-    stream: Stream,
-    number: int,
-    step: int,
-    count: int,
-    size: int,
-    settings: Settings,
-    roll: Callable[[Sequence[Sample], int], list[Rollouts]],
-) -> tuple[list[Rollouts], list[Rollouts]]:
-    """The `count` groups of `size` rollouts that make batch `number`, and every group that was played to find them."""
+    stream: Stream, number: int, step: int, count: int, size: int, settings: Settings, play: Play
+) -> tuple[list[EpisodeGroup], list[EpisodeGroup]]:
+    """Return the `count` groups of `size` rollouts in batch `number`, and all the groups generated to find them."""
     if number <= stream.observed and len(stream.batches.get(number, ())) == count:
-        chosen = roll(stream.batches[number], size)  # resumed midway through a batch, whose results are already in
+        chosen = play(stream.batches[number], size)  # resumed midway through a batch that the curriculum has seen
         return chosen, chosen
-    first = min(settings.screening or size, size)
-    played: list[Rollouts] = []
-    wanted = most = count * size // first  # a try holds no more rows than a batch
+    screened = min(settings.screening or size, size)
+    groups: list[EpisodeGroup] = []
+    wanted = most = count * size // screened  # no attempt generates more rollouts than a batch holds
     for attempt in range(settings.retries + 1):
-        played += roll(stream.draw(wanted, step), first)
-        found = sum(rollouts.has_signal for rollouts in played)
-        if found >= count or (attempt and not found):  # with none in two tries, more would only burn time
+        groups += play(stream.draw(wanted, step), screened)
+        found = sum(group.has_signal for group in groups)
+        if found >= count or (attempt and not found):  # after two attempts without signal, more would waste time
             break
-        wanted = min(most, math.ceil((count - found) * len(played) / max(found, 1)))
-    chosen = sorted(played, key=lambda rollouts: not rollouts.has_signal)[:count] if len(played) > count else played
-    stream.batches[number] = [rollouts.sample for rollouts in chosen]
-    if first < size:
-        for rollouts, rest in zip(chosen, roll(stream.batches[number], size - first), strict=True):
-            rollouts.episodes.extend(rest.episodes)
-    stream.observe(number, [rollouts.group for rollouts in played])
-    return chosen, played
+        wanted = min(most, math.ceil((count - found) * len(groups) / max(found, 1)))
+    chosen = sorted(groups, key=lambda group: not group.has_signal)[:count] if len(groups) > count else groups
+    stream.batches[number] = [group.sample for group in chosen]
+    if screened < size:
+        for group, rest in zip(chosen, play(stream.batches[number], size - screened), strict=True):
+            group.episodes.extend(rest.episodes)
+    stream.observe(number, [group.scores for group in groups])
+    return chosen, groups
 
 
 def as_rollout_output(episodes: Sequence[Episode], stop_tokens: Sequence[int]) -> tuple[dict[str, Any], Any]:
-    """Episodes as TRL takes them from a `rollout_func`, and the candidates for each token where vLLM gave them."""
+    """Return episodes as a `rollout_func` would, and the candidates for each token if vLLM gave them."""
     tokens, masks, extras = [], [], []
     for episode in episodes:
-        # TRL takes any completion without an EOS for truncated, so one that ended at a stop string gets a masked EOS.
+        # TRL counts a completion without an EOS as truncated, so one that ended at a stop string gets a masked EOS.
         ending = [] if episode.truncated or episode.replies[-1].tokens[-1] in stop_tokens else stop_tokens[:1]
         tokens.append([*episode.tokens, *ending])
         masks.append(episode.mask + [0] * len(ending))

@@ -1,11 +1,10 @@
-"""A recipe's keys as TRL's `GRPOConfig` and `ModelConfig`, with defaults that fit the machine."""
+"""Turning a recipe's keys into TRL's `GRPOConfig` and `ModelConfig`, with defaults that fit the machine."""
 
 import enum
 import re
 import typing
 from collections.abc import Collection, Mapping
 from dataclasses import fields
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +13,14 @@ from trl import GRPOConfig, ModelConfig
 
 from rltasks.engine.precision import suits_bf16
 from rltasks.errors import ConfigError, check_names
-from rltasks.training import planning
+from rltasks.training.regrouping import KNOWN_LOSSES
 
+_FIELDS = {field.name: field for config in (GRPOConfig, ModelConfig) for field in fields(config) if field.init}
 _KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 
 # TRL checks these only when it first uses them, after the model has loaded.
 _CHOICES = {
-    "loss_type": (*planning.ROW_MEAN_LOSSES, *planning.TOKEN_MEAN_LOSSES, *planning.GLOBAL_LOSSES),
+    "loss_type": KNOWN_LOSSES,
     "scale_rewards": ("group", "batch", "none"),
     "importance_sampling_level": ("token", "sequence"),
     "multi_objective_aggregation": ("sum_then_normalize", "normalize_then_sum"),
@@ -28,7 +28,7 @@ _CHOICES = {
     "vllm_importance_sampling_mode": ("token_truncate", "token_mask", "sequence_truncate", "sequence_mask"),
 }
 
-# The keys that a checkpoint's weights, optimizer or state take the place of.
+# Changing these on a resume would do nothing, since the checkpoint's weights, optimizer or state override them.
 _BUILT_IN = re.compile(
     r"model_name_or_path|model_revision|use_peft|use_rslora|use_dora|lora_(?!dropout)\w+|load_in_\w+|bnb_\w+"
     r"|use_bnb_nested_quant|optim|optim_args|optim_target_modules|use_adaptive_entropy|metric_for_best_model"
@@ -41,30 +41,21 @@ _BATCH_KEYS = (
 _SCHEDULES_WITH_STATE = ("reduce_lr_on_plateau", "greedy")
 
 
-@cache
-def _field_types(config: type) -> dict[str, Any]:
-    return {field.name: field.type for field in fields(config) if field.init}
-
-
-def _all_types() -> dict[str, Any]:
-    return {**_field_types(GRPOConfig), **_field_types(ModelConfig)}
-
-
 def check_options(options: Mapping[str, Any], other_keys: Collection[str] = ()) -> dict[str, Any]:
-    """The options with their values as TRL's fields want them. `other_keys` are only for "did you mean"."""
-    types = _all_types()
-    check_names("recipe key", options, [*types, *other_keys])
+    """Return the options, converted to the types of TRL's fields. `other_keys` are only suggested for a typo."""
+    check_names("recipe key", options, [*_FIELDS, *other_keys])
     if not options.get("model_name_or_path"):
         raise ConfigError("The recipe needs `model_name_or_path`.")
-    checked = {key: _convert(key, value, types[key]) for key, value in options.items()}
-    for field in (*fields(GRPOConfig), *fields(ModelConfig)):
-        choices = _CHOICES.get(field.name) or field.metadata.get("choices")
-        if choices and isinstance(checked.get(field.name), str):
-            check_names(field.name, [checked[field.name]], [str(choice) for choice in choices])
+    checked = {key: _convert(key, value) for key, value in options.items()}
+    for key, value in checked.items():
+        choices = _CHOICES.get(key) or _FIELDS[key].metadata.get("choices")
+        if choices and isinstance(value, str):
+            check_names(key, [value], [str(choice) for choice in choices])
     return checked
 
 
-def _convert(key: str, value: Any, hint: Any) -> Any:
+def _convert(key: str, value: Any) -> Any:
+    hint = _FIELDS[key].type
     kinds = typing.get_args(hint) if type(hint).__name__ in ("UnionType", "_UnionGenericAlias") else (hint,)
     plain = [kind for kind in kinds if kind is not type(None)]
     if value is None or key == "resume_from_checkpoint" or isinstance(hint, str):
@@ -87,8 +78,7 @@ def _convert(key: str, value: Any, hint: Any) -> Any:
 
 def check_resumable(before: Mapping[str, Any], now: Mapping[str, Any], checkpoint: str) -> None:
     """Refuse a change to a key whose old value is built into a checkpoint, where the new one would have no effect."""
-    defaults = {field.name: field.default for config in (GRPOConfig, ModelConfig) for field in fields(config)}
-    fixed = [key for key in defaults if _BUILT_IN.fullmatch(key)]
+    fixed = [key for key in _FIELDS if _BUILT_IN.fullmatch(key)]
     if now.get("max_steps", -1) <= 0:  # the run's place in its epochs is counted in steps of the old size
         fixed += _BATCH_KEYS
     if now.get("use_adaptive_entropy"):
@@ -97,7 +87,7 @@ def check_resumable(before: Mapping[str, Any], now: Mapping[str, Any], checkpoin
         fixed += ["learning_rate", "lr_scheduler_type", "lr_scheduler_kwargs"]
 
     def value(options: Mapping[str, Any], key: str) -> Any:
-        given = _convert(key, options.get(key, defaults[key]), _all_types()[key])
+        given = _convert(key, options.get(key, _FIELDS[key].default))
         return str(Path(given).resolve()) if key == "model_name_or_path" and given and Path(given).is_dir() else given
 
     if changes := [
@@ -110,7 +100,7 @@ def check_resumable(before: Mapping[str, Any], now: Mapping[str, Any], checkpoin
 
 
 def build_configs(options: Mapping[str, Any]) -> tuple[GRPOConfig, ModelConfig]:
-    """`options` have been through `check_options`."""
+    """Build both configs from the result of `check_options`."""
     on_cpu = options.get("use_cpu", not torch.accelerator.is_available())
     defaults: dict[str, Any] = {"use_cpu": on_cpu, "report_to": "none", "dataloader_pin_memory": False}
     if not options.get("fp16"):
@@ -118,11 +108,11 @@ def build_configs(options: Mapping[str, Any]) -> tuple[GRPOConfig, ModelConfig]:
     if options.get("eval_steps"):
         defaults["eval_strategy"] = "steps"
     given = {**defaults, **options}
-    if "activation_checkpointing" in _field_types(GRPOConfig) and "gradient_checkpointing" in given:
+    if "activation_checkpointing" in _FIELDS and "gradient_checkpointing" in given:
         given.setdefault("activation_checkpointing", given.pop("gradient_checkpointing"))  # transformers renamed it
     try:
         args, model = (
-            config(**{key: given[key] for key in given.keys() & _field_types(config)})
+            config(**{field.name: given[field.name] for field in fields(config) if field.name in given})
             for config in (GRPOConfig, ModelConfig)
         )
     except (ValueError, TypeError) as error:

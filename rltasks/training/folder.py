@@ -11,7 +11,7 @@ import yaml
 
 from rltasks.errors import ConfigError
 from rltasks.recipe import Recipe
-from rltasks.training.checkpoints import is_named, is_resuming
+from rltasks.training.checkpoints import is_path, is_resuming
 from rltasks.training.runlog import FILES
 from rltasks.utils.redacting import without_secrets
 
@@ -57,7 +57,7 @@ def check_free(folder: Path, resume: Any, taken: bool) -> None:
         raise ConfigError(
             f"{folder} already holds a run. Set `resume_from_checkpoint` to true, or choose another `output_dir`."
         )
-    if taken and is_named(resume) and folder.resolve() not in _homes(resume):
+    if taken and is_path(resume) and folder.resolve() not in _homes(resume):
         raise ConfigError(f"{folder} already holds a run, and {resume} is not from it. Choose another `output_dir`.")
 
 
@@ -71,9 +71,9 @@ def choose(name: str, given: str | None, resume: Any, until: ExitStack) -> Path:
     folders = (Path("runs", name if number == 1 else f"{name}-{number}") for number in count(1))
     if given:
         folder = Path(given).expanduser()
-    elif is_named(resume) and any((_homes(resume)[0] / file).exists() for file in FILES):
+    elif is_path(resume) and any((_homes(resume)[0] / file).exists() for file in FILES):
         folder = Path(resume).expanduser().parent
-    elif is_resuming(resume) and not is_named(resume):
+    elif is_resuming(resume) and not is_path(resume):
         folder = [Path("runs", name), *filter(holds_run, takewhile(Path.exists, folders))][-1]
     else:
         for folder in folders:
@@ -88,19 +88,21 @@ def choose(name: str, given: str | None, resume: Any, until: ExitStack) -> Path:
     return folder
 
 
+def _recipe_file(folder: Path, number: int) -> Path:
+    return folder / ("recipe.yaml" if number == 1 else f"recipe-{number}.yaml")
+
+
 def recipe_files(folder: Path) -> list[Path]:
-    """The recipes that a run has trained under, in order, and last the name for the next one."""
-    paths = (folder / f"recipe{f'-{number}' if number > 1 else ''}.yaml" for number in count(1))
-    kept = list(takewhile(Path.exists, paths))
-    return [*kept, folder / f"recipe{f'-{len(kept) + 1}' if kept else ''}.yaml"]
+    """Return the recipes that a run has trained under, in order."""
+    return list(takewhile(Path.exists, (_recipe_file(folder, number) for number in count(1))))
 
 
 def keep_recipe(folder: Path, keys: Mapping[str, Any]) -> None:
-    """Write the recipe as it runs, overrides included, unless it is the one that the run last had."""
+    """Write the recipe as it runs, overrides included, unless it equals the run's latest recipe."""
 
     def as_kept(keys: Any) -> Any:
         return without_secrets({key: value for key, value in keys.items() if key != "resume_from_checkpoint"})
 
-    *earlier, fresh = recipe_files(folder)
+    earlier = recipe_files(folder)
     if not earlier or as_kept(Recipe.read(earlier[-1]).keys) != as_kept(keys):
-        fresh.write_text(yaml.safe_dump(as_kept(keys), sort_keys=False))
+        _recipe_file(folder, len(earlier) + 1).write_text(yaml.safe_dump(as_kept(keys), sort_keys=False))

@@ -14,16 +14,17 @@ _HEAD_SCALES = ("final_logit_softcapping", "logit_scale", "logits_scaling")
 def packed_logprobs(
     model: Any,
     unwrapped: Any,
+    width: int,
+    temperature: float | None,
     input_ids: torch.Tensor,
     attention_mask: torch.Tensor,
-    width: int,
-    support: torch.Tensor | None,
-    temperature: float | None,
+    support: torch.Tensor | None = None,
 ) -> tuple[torch.Tensor, torch.Tensor | None]:
-    """Log-probabilities and entropies over the last `width` columns, 0 where masked.
+    """Return the log-probabilities and entropies of the last `width` columns, with 0 where they are masked.
 
     A prompt's last token is repeated at the start of each completion, since its output predicts the first token.
-    `temperature` allows the CPU head, which gives the entropy no gradient; with None, TRL's head is always used.
+    A `temperature` allows our faster output head on a CPU, whose entropy has no gradient. None always uses TRL's head.
+    `support` holds the candidates that vLLM drew each token from.
     """
     scored = attention_mask[:, -width:].bool()
     ids, mask = input_ids.cpu().numpy(), attention_mask.bool().cpu().numpy()
@@ -34,7 +35,7 @@ def packed_logprobs(
             prefixes.append(tokens[: -length - 1])
             continuations.append(tokens[-length - 1 : -1])
     labels = input_ids[:, -width:][scored]
-    if not continuations:  # every row is masked; the result must still hang on the model's graph
+    if not continuations:  # every row is masked; the loss must still depend on the model
         prefixes, continuations, labels, support = [[]], [[0]], input_ids.new_zeros(1), None
     packing = Packing(prefixes, continuations, input_ids.device)
     inputs, skip = packing.inputs(unwrapped.config), packing.prefix_tokens

@@ -1,4 +1,4 @@
-"""One rank leads and the others only generate, so ranks can't disagree on problems, rewards or the curriculum."""
+"""The first rank decides and the others only generate, so ranks can't disagree on problems, grades or curriculum."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -9,7 +9,12 @@ from accelerate.utils import broadcast_object_list, gather_object
 from rltasks.errors import Error, TaskError
 
 T = TypeVar("T")
-Work = Callable[[list[Any]], list[Any]]
+BatchFunction = Callable[[list[Any]], list[Any]]  # returns one result for each item
+
+
+def tensor_parallel_size(accelerator: Any) -> int:
+    """Return how many ranks hold one model between them, and so must get the same batch."""
+    return getattr(accelerator.parallelism_config, "tp_size", 1)
 
 
 def from_leader(function: Callable[[], T]) -> T:
@@ -17,11 +22,11 @@ def from_leader(function: Callable[[], T]) -> T:
     return lead(lambda _: function(), list)
 
 
-def lead(plan: Callable[[Work], T], work: Work, tensor_parallel: int = 1) -> T:
-    """Run `plan` on the first rank and return its result on all. Its argument is `work`, shared out over the ranks."""
+def lead(function: Callable[[BatchFunction], T], work: BatchFunction, tensor_parallel: int = 1) -> T:
+    """Like `from_leader`, but `function` gets a version of `work` that splits each batch over all ranks."""
     state = PartialState()
     if state.num_processes == 1:
-        return plan(work)
+        return function(work)
     shares, own = state.num_processes // tensor_parallel, state.process_index // tensor_parallel
 
     def work_together(items: list[Any]) -> list[Any]:
@@ -44,7 +49,7 @@ def lead(plan: Callable[[Work], T], work: Work, tensor_parallel: int = 1) -> T:
             return results
 
         try:
-            result = plan(share_out)
+            result = function(share_out)
         except Exception as error:
             if not working:  # otherwise the others aren't listening
                 announce("error", error if isinstance(error, Error) else TaskError(f"The first rank failed: {error!r}"))

@@ -14,7 +14,7 @@ from rltasks.environment import Environment
 from rltasks.errors import ConfigError, require
 from rltasks.evaluation.report import write_report
 from rltasks.recipe import OWN_KEYS, Recipe
-from rltasks.training.callback import training_rows
+from rltasks.training.arguments import training_rows
 from rltasks.training.checkpoints import find_checkpoint
 from rltasks.training.configs import build_configs, check_options, check_resumable
 from rltasks.training.folder import choose, keep_recipe, recipe_files
@@ -40,7 +40,7 @@ def train(recipe: Recipe, env: Environment) -> GRPOTrainer:
 
 def _open_folder(recipe: Recipe, resume: Any, claimed: ExitStack) -> str:
     folder = choose(recipe.name, recipe.keys.get("output_dir"), resume, claimed)
-    if (checkpoint := find_checkpoint(resume, folder)) and (kept := recipe_files(Path(checkpoint).parent)[:-1]):
+    if (checkpoint := find_checkpoint(resume, folder)) and (kept := recipe_files(Path(checkpoint).parent)):
         check_resumable(Recipe.read(kept[-1]).options, recipe.options, checkpoint)
     return str(folder)
 
@@ -68,13 +68,13 @@ def _train(recipe: Recipe, env: Environment, args: Any, model: Any) -> GRPOTrain
     trainer.save_model()
     if trainer.is_world_process_zero():
         write_report([args.output_dir])
-    if not args.use_vllm:  # which closes the process groups itself, and raises if they are gone
+    if not args.use_vllm:  # vLLM closes the process groups itself, and raises if they are gone
         trainer.accelerator.end_training()
     return trainer
 
 
 class _KeepRecipe(TrainerCallback):
-    """Records the recipe once training begins, when nothing is left that could refuse it."""
+    """Records the recipe once training begins, when it has passed every check."""
 
     def __init__(self, keys: dict[str, Any]) -> None:
         self.keys = keys
@@ -91,7 +91,7 @@ def _use_all_cores() -> None:
 
 
 class _Progress(ProgressCallback):
-    """One bar with the figures that matter, and a line for each evaluation. Loggers still get everything."""
+    """Shows one bar with the main metrics, and a line for each evaluation. Loggers still get every metric."""
 
     def on_log(self, args: Any, state: Any, control: Any, logs: dict[str, Any], **_: Any) -> None:
         if not state.is_world_process_zero:

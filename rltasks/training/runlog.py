@@ -1,4 +1,4 @@
-"""The files of a run, from which its report is drawn, and the early warnings of a doomed one."""
+"""A run's log files, from which its report is drawn, and early warnings when a run can't learn."""
 
 import json
 import logging
@@ -12,14 +12,14 @@ from typing import Any
 
 from rltasks.evaluation.records import FORMAT
 from rltasks.evaluation.store import SAMPLES, STEPS, SUMMARY, read_lines, write_lines
-from rltasks.training.collecting import Rollouts
+from rltasks.training.collecting import EpisodeGroup
 
 logger = logging.getLogger(__name__)
 
 FILES = (SUMMARY, STEPS, SAMPLES)
 SAMPLES_PER_BATCH = 4
 WATCHED_BATCHES = 3
-WATCHED_GROUPS = 24  # fewer than this without signal can be chance
+WATCHED_GROUPS = 24  # fewer groups than this may all lack signal by chance
 
 
 class RunLog:
@@ -30,7 +30,7 @@ class RunLog:
         self._spent: dict[str, float] = defaultdict(float)
         self._recent: deque[dict[str, Any]] = deque()
         self._warned: set[str] = set()
-        self._pending: dict[str, Any] | None = None  # a batch's line waits for the time of its update
+        self._pending: dict[str, Any] | None = None  # a batch's line is written once its update has been timed
 
     def exists(self) -> bool:
         return any((self.folder / name).exists() for name in FILES)
@@ -42,7 +42,7 @@ class RunLog:
         return max((line["step"] for name in (SUMMARY, STEPS) for line in self.read(name)), default=0)
 
     def start(self, step: int) -> None:
-        """Go on from `step`. Lines that a killed run wrote after its checkpoint are about to be written again."""
+        """Continue from `step`, and drop any lines that a killed run wrote after its checkpoint."""
         self.folder.mkdir(parents=True, exist_ok=True)
         kept = {name: [line for line in self.read(name) if step and line["step"] <= step] for name in FILES}
         for name, lines in kept.items():
@@ -54,30 +54,31 @@ class RunLog:
 
     @contextmanager
     def timing(self, phase: str) -> Iterator[None]:
-        """Time spent in a nested phase counts only there."""
+        """Time a phase of the step. Time in a nested phase counts only for the inner one."""
         start, before = time.monotonic(), sum(self._spent.values())
         try:
             yield
         finally:
             self._spent[phase] += time.monotonic() - start - (sum(self._spent.values()) - before)
 
-    def add_batch(self, step: int, played: Sequence[Rollouts]) -> None:
-        episodes = [(rollouts.sample.problem, one) for rollouts in played for one in rollouts.episodes]
+    def add_batch(self, step: int, groups: Sequence[EpisodeGroup]) -> None:
+        episodes = [episode for group in groups for episode in group.episodes]
         self.rollouts += len(episodes)
         self._pending = line = {
             "format": FORMAT,
             "step": step,
             "rollouts": self.rollouts,
-            "accuracy": fmean(one.grade.correct for _, one in episodes),
-            "signal": fmean(rollouts.has_signal for rollouts in played),
-            "mean_length": fmean(sum(len(reply.tokens) for reply in one.replies) for _, one in episodes),
-            "truncated": fmean(one.truncated for _, one in episodes),
+            "accuracy": fmean(one.grade.correct for one in episodes),
+            "signal": fmean(group.has_signal for group in groups),
+            "mean_length": fmean(sum(len(reply.tokens) for reply in one.replies) for one in episodes),
+            "truncated": fmean(one.truncated for one in episodes),
             "groups": [
                 [sample.problem.task, sample.problem.level, sum(one.grade.correct for one in own), len(own)]
-                for sample, own in played
+                for sample, own in groups
             ],
         }
-        for problem, one in episodes[:: max(len(episodes) // SAMPLES_PER_BATCH, 1)][:SAMPLES_PER_BATCH]:
+        for one in episodes[:: max(len(episodes) // SAMPLES_PER_BATCH, 1)][:SAMPLES_PER_BATCH]:
+            problem = one.sample.problem
             about = {"step": step, "task": problem.task, "level": problem.level, "question": problem.question}
             reply = {"completion": one.replies[-1].text, "extracted": one.grade.answer, "answer": problem.answer}
             verdict = {"correct": one.grade.correct, "truncated": one.truncated}
@@ -98,7 +99,7 @@ class RunLog:
         self._append(SUMMARY, {"step": step, **summary, "rollouts": self.rollouts, "seconds": seconds})
 
     def mark_kept(self, step: int | None) -> None:
-        """Note the evaluation of the model that the run ends with, where that is the best one and not the last."""
+        """Mark the evaluation of the best model, which a run with `load_best_model_at_end` ends with."""
         lines = [{**line, "kept": line["step"] == step} for line in self.read(SUMMARY)]
         write_lines(self.folder / SUMMARY, lines)
 
@@ -113,18 +114,16 @@ class RunLog:
         self._recent.append(line)
         if enough(list(self._recent)[1:]):
             self._recent.popleft()
-        accuracy, signal, truncated = (
-            fmean(line[key] for line in self._recent) for key in ("accuracy", "signal", "truncated")
-        )
-        if truncated >= 0.9:
+        mean = {key: fmean(line[key] for line in self._recent) for key in ("accuracy", "signal", "truncated")}
+        if mean["truncated"] >= 0.9:
             self.warn(
                 "Nearly every completion is truncated. Raise max_completion_length, or ask for shorter replies (for a "
                 "thinking model, chat_template_kwargs: {enable_thinking: false})."
             )
-        if enough(self._recent) and not signal:
+        if enough(self._recent) and not mean["signal"]:
             advice = (
                 "The model solves them all: raise the levels, add harder tasks or use `curriculum: adaptive`."
-                if accuracy > 0.5
+                if mean["accuracy"] > 0.5
                 else "The model solves none: read samples.jsonl to see if it follows answer_format, then lower the "
                 "levels, add few_shot examples or use `curriculum: adaptive`. `rltasks profile` finds suitable tasks."
             )

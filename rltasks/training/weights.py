@@ -16,7 +16,7 @@ _KEEPS_SMALL_UPDATES = re.compile(r"(?:stochastic|kahan)\w*=(?:true|1|yes)", re.
 
 
 def thaw_adapter(model: Any) -> None:
-    """PEFT loads a saved adapter frozen, unless told `is_trainable=True`. One given to a trainer is there to train."""
+    """Make an adapter trainable. PEFT loads a saved one frozen, unless it is told `is_trainable=True`."""
     configs = getattr(model, "peft_config", None)
     if not configs or any(parameter.requires_grad for parameter in model.parameters()):
         return
@@ -31,7 +31,7 @@ def thaw_adapter(model: Any) -> None:
 class FullPrecision(transformers.Trainer):
     """Holds the trained weights in float32. In 16 bits, an update of 1e-6 to a typical weight rounds to nothing.
 
-    As a base class after TRL's, it runs once TRL has loaded and cast the model, and before TRL copies it anywhere.
+    It comes after TRL's trainer among the base classes, so it runs after TRL loads the model and before TRL copies it.
     """
 
     def __init__(self, *more: Any, **kwargs: Any) -> None:

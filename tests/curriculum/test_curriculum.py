@@ -14,7 +14,7 @@ from rltasks.episodes.episode import Episode
 from rltasks.problems.sampler import allocate
 from rltasks.problems.stream import group_of
 from rltasks.rewards.grader import Grade
-from rltasks.training.collecting import Rollouts, collect
+from rltasks.training.collecting import EpisodeGroup, collect
 
 RIGHT, WRONG, MIXED = [1.0] * 8, [0.0] * 8, [1.0, 0.0] * 4
 
@@ -239,7 +239,7 @@ def test_dynamic_sampling_fills_the_batch_within_bounds(live_levels, most_rollou
             scores = MIXED if sample.problem.level in live_levels else WRONG
             return [Episode(sample, grades=(Grade(score),)) for score in scores[:size]]
 
-        return [Rollouts(sample, episodes(sample)) for sample in samples]
+        return [EpisodeGroup(sample, episodes(sample)) for sample in samples]
 
     env = rltasks.make(doubling(), dynamic_sampling=5, screening=screening)
     chosen, played = collect(env.stream(), 0, 0, 8, 8, env.settings, roll)

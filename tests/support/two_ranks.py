@@ -28,11 +28,7 @@ def gradients():
     cases = [
         {"signal": lambda row: row % 8 < 4},  # all of the first rank's groups, and none of the second's
         {"signal": lambda row: row >= 8},  # a whole step without signal
-        {
-            "per_device_train_batch_size": 3,
-            "gradient_accumulation_steps": 2,
-            "loss_type": "grpo",
-        },  # a group spans ranks
+        {"per_device_train_batch_size": 3, "gradient_accumulation_steps": 2, "loss_type": "grpo"},  # groups span ranks
         {"loss_type": "bnpo", "num_iterations": 2},
         {"loss_type": "dr_grpo", "kind": "lfm2", "signal": lambda row: row % 8 < 4},
     ]
@@ -56,10 +52,8 @@ def resuming():
         questions = gather_object(whole[0])  # three groups of four, over two ranks of six rows
         assert questions == [question for question in questions[::4] for _ in range(4)]
     state.wait_for_everyone()
-    assert [(line["step"], line["n"], line["samples"]) for line in lines(folder / "own/evals.jsonl")] == [
-        (0, 2, 2),
-        (4, 2, 2),
-    ]
+    evaluations = lines(folder / "own/evals.jsonl")
+    assert [(line["step"], line["n"], line["samples"]) for line in evaluations] == [(0, 2, 2), (4, 2, 2)]
     assert [line["step"] for line in lines(folder / "own/steps.jsonl")] == [1, 2, 3, 4]
 
 

@@ -1,6 +1,5 @@
 """Real processes: two ranks over gloo, and runs that are killed."""
 
-import json
 import os
 import signal
 import socket
@@ -13,20 +12,15 @@ import pytest
 import yaml
 
 from tests.support import ROOT
+from tests.support.trainers import lines
 
 SUPPORT = ROOT / "tests" / "support"
 ENVIRONMENT = {**os.environ, "PYTHONPATH": os.pathsep.join([str(ROOT), *sys.path]), "OMP_NUM_THREADS": "1"}
 
 
 def launcher(processes):
-    torchrun = [
-        "-m",
-        "torch.distributed.run",
-        "--standalone",
-        "--local-addr=127.0.0.1",
-        f"--nproc-per-node={processes}",
-    ]
-    return [sys.executable, *(torchrun if processes > 1 else [])]
+    torchrun = f"-m torch.distributed.run --standalone --local-addr=127.0.0.1 --nproc-per-node={processes}"
+    return [sys.executable, *(torchrun.split() if processes > 1 else [])]
 
 
 def run(command):
@@ -67,10 +61,7 @@ def test_a_killed_script_resumes_onto_the_same_problems(tiny_model_path, tmp_pat
     assert not (tmp_path / "killed/report.html").exists()
     run([*command, "--resume_from_checkpoint"])
     for name, key in (("samples.jsonl", "question"), ("steps.jsonl", "groups"), ("evals.jsonl", "step")):
-        whole, resumed = (
-            [json.loads(line)[key] for line in (tmp_path / folder / name).read_text().splitlines()]
-            for folder in ("whole", "killed")
-        )
+        whole, resumed = ([line[key] for line in lines(tmp_path / folder / name)] for folder in ("whole", "killed"))
         assert whole == resumed != []
 
 

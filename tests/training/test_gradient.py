@@ -7,7 +7,7 @@ from peft import LoraConfig
 
 import rltasks
 from rltasks.engine.attention import SHARING_MODELS
-from rltasks.engine.sampling import sample
+from rltasks.engine.generation import generate_completions
 from tests.support.tiny import CHECKPOINTING, assert_same_gradients, replay, tiny_model
 
 LOSSES = ["grpo", "bnpo", "dr_grpo", "dapo", "cispo", "sapo", "luspo", "vespo"]
@@ -26,13 +26,13 @@ def compare(tmp_path, kind="llama", model_options=(), lora=False, **options):
         assert mine.keys() == reference.keys()
         for name in ("loss", "reward", "frac_reward_zero_std", "completions/mean_length", "num_tokens"):
             assert mine.get(name, 0) == pytest.approx(reference.get(name, 0), rel=1e-3, abs=1e-5), name
-    return ours, their_gradients
+    return their_gradients
 
 
 @pytest.mark.parametrize("loss_type", LOSSES)
 @pytest.mark.parametrize("options", [{}, {"num_iterations": 2, "max_steps": 3}, {"beta": 0.3}], ids=str)
 def test_every_loss(tmp_path, loss_type, options):
-    _, gradients = compare(tmp_path, loss_type=loss_type, **options)
+    gradients = compare(tmp_path, loss_type=loss_type, **options)
     assert gradients[0].norm() > 0
 
 
@@ -66,9 +66,9 @@ def test_settings(tmp_path, options):
 
 
 @pytest.mark.parametrize("kind", sorted(SHARING_MODELS))
-def test_architectures_that_share_prompts(tmp_path, kind):
-    ours, _ = compare(tmp_path, kind, router_aux_loss_coef=0.0, max_steps=1)
-    assert not ours._said
+def test_architectures_that_share_prompts(tmp_path, caplog, kind):
+    compare(tmp_path, kind, router_aux_loss_coef=0.0, max_steps=1)
+    assert "rltasks is not" not in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -86,7 +86,7 @@ def test_an_inexact_saving_is_dropped_and_named_once(tmp_path, caplog, kind, mod
 
 
 def test_a_step_without_signal_still_gives_the_optimizer_zeros(tmp_path):
-    _, gradients = compare(tmp_path, signal=lambda row: row >= 4)
+    gradients = compare(tmp_path, signal=lambda row: row >= 4)
     assert gradients[0].norm() == 0 < gradients[1].norm()
 
 
@@ -108,7 +108,7 @@ def test_qlora_has_trls_gradient_after_an_evaluation(tmp_path):
 
     class Evaluate(transformers.TrainerCallback):
         def on_train_begin(self, args, state, control, model, **_):
-            sample(model, [[5, 6]], transformers.GenerationConfig(max_new_tokens=2))
+            generate_completions(model, [[5, 6]], transformers.GenerationConfig(max_new_tokens=2))
 
     class Evaluating(rltasks.GRPOTrainer):
         def train(self):

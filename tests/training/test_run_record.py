@@ -16,6 +16,7 @@ from safetensors.torch import load_file
 import rltasks
 from rltasks.cli import main
 from rltasks.evaluation.report.runs import read_run
+from rltasks.training import environment_run
 from rltasks.utils.redacting import without_secrets
 from tests.support.tiny import config, replay, tiny_model
 from tests.support.training_tasks import Lucky
@@ -112,7 +113,7 @@ class Keyed(Lucky):
 
 
 def test_no_secret_reaches_a_runs_files(train, tmp_path):
-    task = {"name": "test_run_record:Keyed", "config": {"api_key": SECRET, "url": f"http://me:{SECRET}@127.0.0.1/"}}
+    task = {"name": f"{__name__}:Keyed", "config": {"api_key": SECRET, "url": f"http://me:{SECRET}@127.0.0.1/"}}
     keys = yaml.safe_load((tmp_path / "small.yaml").read_text())
     keys |= {"tasks": [task], "model_init_kwargs": {"token": SECRET}, "eval_size": 0, "max_steps": 1}
     (tmp_path / "small.yaml").write_text(yaml.safe_dump(keys))
@@ -199,10 +200,8 @@ def test_the_configs_resume_from_checkpoint_is_obeyed(tiny_model_path, tmp_path)
 
 
 def test_the_table_and_the_report_describe_the_model_that_is_kept(train, tmp_path, capsys, monkeypatch):
-    from rltasks.training import trainer
-
-    accuracies, summarise = iter([0.0, 0.25, 0.75, 0.5, 0.25]), trainer.summarise
-    monkeypatch.setattr(trainer, "summarise", lambda records: {**summarise(records), "accuracy": next(accuracies)})
+    accuracies, summarise = iter([0.0, 0.25, 0.75, 0.5, 0.25]), environment_run.summarise
+    monkeypatch.setattr(environment_run, "summarise", lambda rows: {**summarise(rows), "accuracy": next(accuracies)})
     assert train("--max_steps 4 --eval_steps 1 --save_steps 4 --load_best_model_at_end") == 0
     run, printed = tmp_path / "runs/small", capsys.readouterr().out
     kept, best = (load_file(folder / "model.safetensors") for folder in (run, run / "checkpoint-2"))

@@ -11,7 +11,7 @@ import trl
 
 import rltasks
 from rltasks.chat.template import Template
-from rltasks.engine.sampling import sample
+from rltasks.engine.generation import generate_completions
 from rltasks.rewards.grader import RETRY_WRONG
 from tests.support.scripted import batch_of, build
 from tests.support.tiny import config, tiny_model
@@ -112,7 +112,7 @@ def test_evaluation_obeys_the_eos_ids_of_the_generation_config():
     model, env = small_model(), rltasks.make(Sums)
     (problem,) = env.held_out(1, smol())
     greedy = transformers.GenerationConfig(max_new_tokens=3)
-    (tokens,) = sample(model, Template(smol()).encode([problem.prompt]), greedy)
+    (tokens,) = generate_completions(model, Template(smol()).encode([problem.prompt]), greedy)
     model.generation_config.eos_token_id = [2, tokens[0]]
     (record,) = rltasks.evaluate(env, model, tokenizer=smol(), size=1, max_completion_length=8).records
     assert (record.completion_tokens, record.truncated) == (1, False)

@@ -19,17 +19,14 @@ def test_a_run_evaluates_logs_and_refuses_to_overwrite_itself(tiny_model_path, t
     trainer = rltasks.GRPOTrainer(tiny_model_path, env=env, args=args, eval_size=12)
     trainer.train()
     evaluations = lines(tmp_path / "evals.jsonl")
-    assert [(line["step"], line["n"], line["rollouts"]) for line in evaluations] == [
-        (0, 12, 0),
-        (2, 12, 16),
-        (3, 12, 24),
-    ]
+    assert [(line["step"], line["rollouts"]) for line in evaluations] == [(0, 0), (2, 16), (3, 24)]
+    assert {line["n"] for line in evaluations} == {12}
     assert set(evaluations[0]["tasks"]) == {"Lucky", "other"}
     logged = {key for entry in trainer.state.log_history for key in entry}
     assert logged >= {"accuracy/other", "share/other", "level/other", "groups_with_signal", "eval_accuracy/Lucky"}
     assert logged >= {"rewards/correctness/mean", "rewards/format/mean"}
     assert len(trainer._logs["extra"]["extracted_answer"]) == 8
-    assert trainer._saved.stream.curriculum.state["groups"] == 6  # and none from the evaluations
+    assert trainer._run.stream.curriculum.state["groups"] == 6  # and none from the evaluations
     assert [line["step"] for line in lines(tmp_path / "steps.jsonl")] == [1, 2, 3]
     with pytest.raises(rltasks.ConfigError, match="already holds a run"):
         rltasks.GRPOTrainer(tiny_model_path, env=env, args=args).train()
@@ -54,7 +51,8 @@ def test_a_resumed_run_draws_the_same_problems(tiny_model_path, tmp_path, build,
     assert len(whole) == 8 // iterations
     assert len({question for batch in whole.values() for question in batch}) == 2 * len(whole)
     # With two iterations, step 3 is midway through a batch, which is generated again. Later rollouts then differ.
-    for step in range(3, 8) if iterations == 1 else (3, 4):
+    # Dynamic sampling chooses problems by their rollouts, so it may already choose others at step 4.
+    for step in range(3, 8) if iterations == 1 else (3, 4) if build in (own_trainer, trls_trainer) else (3,):
         assert resumed[step] == whole[step - step % iterations]
     if build is own_trainer and iterations == 1:
         assert [line["step"] for line in lines(tmp_path / "steps.jsonl")] == list(range(1, 9))
@@ -140,10 +138,8 @@ def test_vllms_log_probabilities_and_candidates_reach_the_loss(tiny_model_path, 
 @pytest.mark.parametrize("as_text", [False, True])
 @pytest.mark.parametrize("kind", ["GRPO", "RLOO"])
 def test_datasets_and_rewards_work_with_trls_own_trainers(tiny_model_path, tmp_path, kind, as_text):
-    env, tokenizer = (
-        rltasks.mix(["chain_sum", Lucky]),
-        AutoTokenizer.from_pretrained(tiny_model_path) if as_text else None,
-    )
+    env = rltasks.mix(["chain_sum", Lucky])
+    tokenizer = AutoTokenizer.from_pretrained(tiny_model_path) if as_text else None
     options = {"max_steps": 1, "num_generations": 2, "max_completion_length": 4, "bf16": False, "use_cpu": True}
     args = getattr(trl, f"{kind}Config")(
         str(tmp_path), report_to="none", save_strategy="no", logging_steps=1, **options

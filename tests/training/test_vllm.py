@@ -1,6 +1,5 @@
 """Training and evaluation on a real vLLM. These run wherever it imports, which includes its CPU build."""
 
-import json
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -8,6 +7,7 @@ from importlib.util import find_spec
 import pytest
 
 from tests.support.tiny import SMOL
+from tests.support.trainers import lines
 
 pytestmark = pytest.mark.skipif(not find_spec("vllm"), reason="needs vLLM")
 
@@ -18,10 +18,6 @@ def run(*words):
     """Each engine gets a process of its own, since vLLM doesn't give its memory back."""
     done = subprocess.run([sys.executable, "-m", "rltasks", *map(str, words)], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-4000:]
-
-
-def lines(path):
-    return [json.loads(line) for line in path.read_text().splitlines()]
 
 
 def test_training_stops_at_a_stop_string(tmp_path):
@@ -35,18 +31,8 @@ def test_training_stops_at_a_stop_string(tmp_path):
 
 def test_evaluation_stops_at_a_stop_string(tmp_path):
     (tmp_path / "recipe.yaml").write_text("tasks: [chain_sum]\nstop: [e, a]\nmax_completion_length: 48\n")
-    run(
-        "eval",
-        tmp_path / "recipe.yaml",
-        "--model",
-        SMOL,
-        "--backend",
-        "vllm",
-        "--size",
-        4,
-        "--output",
-        tmp_path / "out",
-    )
+    options = f"--model {SMOL} --backend vllm --size 4"
+    run("eval", tmp_path / "recipe.yaml", *options.split(), "--output", tmp_path / "out")
     records = lines(tmp_path / "out/samples.jsonl")
     assert len(records) == 4 and not any(set(record["completion"]) & set("ea") for record in records)
     assert any(not record["truncated"] for record in records)

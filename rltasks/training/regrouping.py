@@ -1,7 +1,7 @@
-"""Regrouping an optimizer step's micro-batches into fewer, fuller passes with the same total gradient.
+"""Regrouping an optimizer step's rollouts into fewer, fuller micro-batches with the same total gradient.
 
-TRL's loss is a sum over rows, each weighted by a normaliser of its micro-batch. So a row can move to any pass on any
-rank, or be left out if its advantage is zero, as long as the pass's loss is scaled back to the original normaliser.
+TRL's loss is a sum over rollouts, each divided by a normaliser of its micro-batch. So a rollout can move to any
+micro-batch on any rank, or be left out if its advantage is zero, as long as its loss keeps the original normaliser.
 """
 
 from collections import defaultdict
@@ -16,6 +16,7 @@ Batch = dict[str, Any]
 ROW_MEAN_LOSSES = ("grpo", "sapo", "dr_grpo", "luspo")  # divided by the micro-batch's rows
 TOKEN_MEAN_LOSSES = ("bnpo",)  # divided by the micro-batch's tokens
 GLOBAL_LOSSES = ("dapo", "cispo", "vespo")  # divided by the generation batch's tokens
+KNOWN_LOSSES = (*ROW_MEAN_LOSSES, *TOKEN_MEAN_LOSSES, *GLOBAL_LOSSES)
 
 # A row whose prompt is shared still holds its own copy of the prompt's keys and values, which take at most this share
 # of the memory of a token's activations.
@@ -33,9 +34,9 @@ _COMPLETION_PADDING = {
 _KNOWN_KEYS = {*_COMPLETION_PADDING, "prompt_ids", "prompt_mask", "advantages", "num_items_in_batch"}
 
 
-class Pass(NamedTuple):
+class MicroBatch(NamedTuple):
     inputs: Batch
-    scale: float  # on its loss
+    loss_scale: float
 
 
 class _Row(NamedTuple):
@@ -50,13 +51,13 @@ def can_regroup(batch: Batch) -> bool:
     return batch.keys() <= _KNOWN_KEYS and batch["advantages"].dim() == 1
 
 
-def plan(
-    ranks: Sequence[Sequence[Batch]], rank: int, loss_type: str, *, shared: bool, skip: bool, fill: bool
-) -> list[Pass] | None:
-    """This rank's passes, given every rank's micro-batches on the CPU; None if no regrouping fits their memory.
+def regroup(
+    ranks: Sequence[Sequence[Batch]], rank: int, loss_type: str, *, shared: bool, skip: bool, keep_count: bool
+) -> list[MicroBatch] | None:
+    """Return this rank's new micro-batches, given every rank's on the CPU, or None if they would need more memory.
 
-    Every rank gets the same number of passes, none of them empty, so collectives stay in step. `shared`: a pass
-    computes each prompt once. `skip`: rows with zero advantage have no gradient. `fill`: keep the number of passes.
+    Every rank gets the same number, and none is empty, so that collectives stay in step. With `shared`, a prompt costs
+    its tokens once in a micro-batch. `skip` leaves out zero advantages. `keep_count` keeps the number of micro-batches.
     """
     batches = [batch for own in ranks for batch in own]
     size = len(batches[0]["advantages"])
@@ -72,12 +73,12 @@ def plan(
         rows.sort(key=lambda row: row.length)
     cost = _packed_cost if shared else lambda row, previous: 1
     trained = [row for row in rows if row.trained]
-    passes = len(ranks[0]) if fill else max(1, -(-len(_split(trained, cost, budget)) // len(ranks)))
-    bins = _balance(trained, cost, budget, passes * len(ranks))
-    if passes > len(ranks[0]) or bins is None:
+    per_rank = len(ranks[0]) if keep_count else max(1, -(-len(_split(trained, cost, budget)) // len(ranks)))
+    bins = _balance(trained, cost, budget, per_rank * len(ranks))
+    if per_rank > len(ranks[0]) or bins is None:
         return None
     spare = sorted((row for row in rows if not row.trained), key=lambda row: (not row.length, cost(row, None)))
-    bins += [[row] for row in spare[: passes * len(ranks) - len(bins)]]
+    bins += [[row] for row in spare[: per_rank * len(ranks) - len(bins)]]
     return [_collate(own, loss_type, size, shared) for own in bins[rank :: len(ranks)]]
 
 
@@ -106,7 +107,7 @@ def _split(rows: Sequence[_Row], cost: Callable[..., float], capacity: float) ->
 
 
 def _balance(rows: Sequence[_Row], cost: Callable[..., float], budget: int, count: int) -> list[list[_Row]] | None:
-    """`count` runs of rows (fewer if rows are fewer), the costliest as cheap as can be."""
+    """Cut the rows into `count` consecutive runs, or one per row if that is fewer, of as even a cost as possible."""
     if len(bins := _split(rows, cost, budget)) > count:
         return None
     low, high = 0, budget
@@ -122,9 +123,9 @@ def _balance(rows: Sequence[_Row], cost: Callable[..., float], budget: int, coun
     return bins
 
 
-def _collate(rows: Sequence[_Row], loss_type: str, size: int, shared: bool) -> Pass:
+def _collate(rows: Sequence[_Row], loss_type: str, size: int, shared: bool) -> MicroBatch:
     inputs = {key: value for key, value in rows[0].batch.items() if not value.dim()}
-    for key in ("prompt_ids", "prompt_mask"):  # at their width, on which a model with absolute positions depends
+    for key in ("prompt_ids", "prompt_mask"):  # their padding stays, since absolute positions depend on it
         inputs[key] = pad([row.batch[key][row.place] for row in rows], padding_side="left")
     width = max(1, *(row.length if shared else row.batch["completion_ids"].shape[1] for row in rows))
     for key in _COMPLETION_PADDING.keys() & rows[0].batch.keys():
@@ -132,8 +133,8 @@ def _collate(rows: Sequence[_Row], loss_type: str, size: int, shared: bool) -> P
     inputs["advantages"] = torch.stack([row.batch["advantages"][row.place] for row in rows])
     if loss_type in TOKEN_MEAN_LOSSES:  # each row's normaliser differs, and the loss is linear in its advantage
         inputs["advantages"] = inputs["advantages"] / torch.tensor([_tokens(row.batch) for row in rows])
-        return Pass(inputs, _tokens(inputs))
-    return Pass(inputs, len(rows) / size if loss_type in ROW_MEAN_LOSSES else 1.0)
+        return MicroBatch(inputs, _tokens(inputs))
+    return MicroBatch(inputs, len(rows) / size if loss_type in ROW_MEAN_LOSSES else 1.0)
 
 
 def _tokens(batch: Batch) -> int:

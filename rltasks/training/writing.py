@@ -1,16 +1,14 @@
-"""What a trainer writes: no credentials, and a clear error when the disk is full."""
+"""Keeping credentials out of what a trainer writes, and giving a clear error when the disk is full."""
 
 import copy
 import re
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import fields
-from pathlib import Path
 from typing import Any
 
 from rltasks.errors import DiskFull
-from rltasks.training.checkpoints import complete_checkpoints, is_complete
+from rltasks.training.checkpoints import complete_checkpoints
 from rltasks.utils.redacting import without_secrets
 
 # torch reports a failed write only by its archive's position, and safetensors only in its message.
@@ -28,7 +26,7 @@ class _Unsaved(str):
 
 
 def without_credentials(args: Any) -> Any:
-    """A trainer's config, as it may be written to `training_args.bin` and to logs. It can still push to the Hub."""
+    """Return a config that is safe to write to `training_args.bin` and to logs, and can still push to the Hub."""
     values = {field.name: getattr(args, field.name) for field in fields(args)}
     plain = {name: value for name, value in values.items() if isinstance(value, str | dict | list)}
     kept = without_secrets(plain)
@@ -44,15 +42,12 @@ def without_credentials(args: Any) -> Any:
 
 
 @contextmanager
-def naming_a_full_disk(folder: str, unfinished: Path | None = None) -> Iterator[None]:
-    """`unfinished` is the checkpoint being written. If that fails it is removed, to give its space back."""
+def explain_full_disk(folder: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
         if isinstance(error, DiskFull) or not any(_NO_SPACE.search(str(one)) for one in (error, error.__context__)):
             raise
-        if unfinished and not is_complete(unfinished):
-            shutil.rmtree(unfinished, ignore_errors=True)
         saved = complete_checkpoints(folder)
         then = f"resume from {saved[0]}" if saved else "start again: the run has no complete checkpoint"
         raise DiskFull(

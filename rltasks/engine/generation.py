@@ -1,4 +1,4 @@
-"""Sampling completions from the same distribution as `model.generate`, without its repeated and finished work."""
+"""Generating from the same distribution as `model.generate`, computing each prompt once and no finished row."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -15,7 +15,7 @@ from rltasks.engine.cpu import prepacked_linears
 from rltasks.engine.decoding import Decoder
 from rltasks.engine.patching import replaced
 
-HasStopped = Callable[[list[int]], bool]  # given a completion so far
+HasStopped = Callable[[list[int]], bool] | None  # says whether a completion so far has reached a stop string
 
 _DEFAULTS: dict[str, Any] = {
     "do_sample": False,
@@ -37,12 +37,8 @@ _WITHOUT_EFFECT = {
 _BACK_ENDS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
-def never(completion: list[int]) -> bool:
-    return False
-
-
 def why_plain_generate(model: Any, config: GenerationConfig) -> str | None:
-    """What makes `sample` fall back to `model.generate`, or None."""
+    """Return what makes `generate_completions` fall back to `model.generate`, or None."""
     if others := sorted(_settings(model, config).keys() - _DEFAULTS.keys() - _WITHOUT_EFFECT):
         return f"the generation setting `{others[0]}` needs transformers' own loop"
     if len({parameter.device for parameter in model.parameters()}) > 1:
@@ -50,29 +46,20 @@ def why_plain_generate(model: Any, config: GenerationConfig) -> str | None:
     return why_not_shared(model)
 
 
-def sample(
-    model: Any,
-    prompts: Sequence[Sequence[int]],
-    config: GenerationConfig,
-    max_rows: int | None = None,
-    has_stopped: HasStopped = never,
+def generate_completions(
+    model: Any, prompts: Sequence[Sequence[int]], config: GenerationConfig, has_stopped: HasStopped = None
 ) -> list[list[int]]:
-    """A completion for each prompt, which ends at an EOS, when `has_stopped` says so, or at its limit.
-
-    `max_rows` bounds the batch.
-    """
+    """Return a completion for each prompt. It ends at an EOS, when `has_stopped` says so, or at `max_new_tokens`."""
     if not prompts:
         return []
     settings = _settings(model, config)
     stops = settings["eos_token_id"]
     stops = {stops} if isinstance(stops, int) else set(stops)
-    size = max_rows or len(prompts)
-    batches = [prompts[start : start + size] for start in range(0, len(prompts), size)]
     with torch.no_grad():
         if why_plain_generate(model, config):
-            return [row for batch in batches for row in _generate(model, batch, config, stops, has_stopped)]
-        with _evaluating(model), sdpa_kernel(_BACK_ENDS), prepacked_linears(model, len(batches[0])):
-            return [row for batch in batches for row in _decode(model, batch, settings, stops, has_stopped)]
+            return plain_generate(model, prompts, config, stops, has_stopped)
+        with _evaluating(model), sdpa_kernel(_BACK_ENDS), prepacked_linears(model, len(prompts)):
+            return _decode(model, prompts, settings, stops, has_stopped)
 
 
 def _settings(model: Any, config: GenerationConfig) -> dict[str, Any]:
@@ -96,7 +83,7 @@ def _decode(
     limit = settings["max_new_tokens"]
     decoder = Decoder(model, prompts, limit, graphs=limit > 8 and _can_capture(model))
     processors = _processors(settings, stops, decoder.used, model.device)
-    # What the processors look back on. A row is padded with its own first token, which changes no penalty.
+    # The logits processors read earlier tokens. A row is padded with its own first token, which changes no penalty.
     history = torch.tensor([[prompt[0]] * (decoder.used - len(prompt)) + list(prompt) for prompt in prompts])
     history = history.to(decoder.logits.device)
     completions: list[list[int]] = [[] for _ in prompts]
@@ -109,17 +96,13 @@ def _decode(
         for place, token in enumerate(tokens.tolist()):
             if alive[place]:
                 completions[rows[place]].append(token)
-                alive[place] = token not in stops and not has_stopped(completions[rows[place]])
+                alive[place] = token not in stops and not (has_stopped and has_stopped(completions[rows[place]]))
         if not remaining or not any(alive):
             break
         history = torch.cat([history, tokens[:, None]], dim=1)
         if order := decoder.keep(alive):
-            rows, alive, tokens, history = (
-                [rows[at] for at in order],
-                [True] * len(order),
-                tokens[order],
-                history[order],
-            )
+            rows, alive = [rows[at] for at in order], [True] * len(order)
+            tokens, history = tokens[order], history[order]
         decoder.step(tokens)
     return completions
 
@@ -131,7 +114,7 @@ def _can_capture(model: Any) -> bool:
 
 
 def _processors(settings: dict[str, Any], stops: set[int], prompt_width: int, device: torch.device) -> list[Any]:
-    """In the order in which `generate` applies them."""
+    """Return the logits processors, in the order in which `generate` applies them."""
     processors = []
     if settings["repetition_penalty"] != 1:
         processors.append(transformers.RepetitionPenaltyLogitsProcessor(float(settings["repetition_penalty"])))
@@ -162,13 +145,10 @@ def _draw(scores: torch.Tensor) -> torch.Tensor:
     return torch.searchsorted(cumulative, (1 - torch.rand(len(scores), 1)) * cumulative[:, -1:])[:, 0]
 
 
-def _generate(
-    model: Any,
-    prompts: Sequence[Sequence[int]],
-    config: GenerationConfig,
-    stops: set[int],
-    has_stopped: HasStopped = never,
+def plain_generate(
+    model: Any, prompts: Sequence[Sequence[int]], config: Any, stops: set[int], has_stopped: HasStopped = None
 ) -> list[list[int]]:
+    """Generate with `model.generate`, and cut each completion where it stopped."""
     width, filler = max(map(len, prompts)), config.pad_token_id or 0
     tokens = torch.tensor([[filler] * (width - len(prompt)) + list(prompt) for prompt in prompts], device=model.device)
     mask = torch.tensor([[0] * (width - len(prompt)) + [1] * len(prompt) for prompt in prompts], device=model.device)
@@ -189,6 +169,6 @@ class Stopper(transformers.StoppingCriteria):
     def __call__(self, input_ids: torch.Tensor, scores: Any, **_: Any) -> torch.Tensor:
         for row, token in enumerate(input_ids[:, -1].tolist()):
             self._completions[row].append(token)
-            if row not in self.lengths and self.has_stopped(self._completions[row]):
+            if row not in self.lengths and self.has_stopped and self.has_stopped(self._completions[row]):
                 self.lengths[row] = len(self._completions[row])
         return torch.tensor([row in self.lengths for row in range(len(input_ids))], device=input_ids.device)

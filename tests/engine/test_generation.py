@@ -1,4 +1,4 @@
-"""Our sampler draws from the distribution of `generate`, which is what TRL calls."""
+"""Our generation draws from the distribution of `model.generate`, which is what TRL calls."""
 
 import random
 from collections import Counter
@@ -8,8 +8,9 @@ import torch
 from peft import LoraConfig, get_peft_model
 from transformers import GenerationConfig
 
-from rltasks.engine import decoding, sampling
+from rltasks.engine import decoding
 from rltasks.engine.attention import SHARING_MODELS
+from rltasks.engine.generation import generate_completions, plain_generate, why_plain_generate
 from tests.support.tiny import EOS, PAD, VOCABULARY, tiny_model
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
@@ -28,12 +29,11 @@ def test_greedy_rows_equal_generate_as_rows_finish_and_the_cache_grows(kind, mon
     monkeypatch.setattr(decoding, "PREFILL_TOKENS", 40)
     model, stops = tiny_model(kind).to(DEVICE), {EOS, 5, 6}
     config = GenerationConfig(max_new_tokens=24, eos_token_id=list(stops), pad_token_id=PAD, repetition_penalty=1.3)
-    assert sampling.why_plain_generate(model, config) is None
-    alone = [sampling._generate(model, [prompt], config, stops)[0] for prompt in prompts()]
-    assert sampling.sample(model, prompts(), config) == alone
-    assert sampling.sample(model, prompts(), config, max_rows=5) == alone
+    assert why_plain_generate(model, config) is None
+    alone = [plain_generate(model, [prompt], config, stops)[0] for prompt in prompts()]
+    assert generate_completions(model, prompts(), config) == alone
     nested = [[4, 9, 7], [4, 9], [4, 9, 8, 3]]
-    assert sampling.sample(model, nested, config) == [sampling._generate(model, [p], config, stops)[0] for p in nested]
+    assert generate_completions(model, nested, config) == [plain_generate(model, [p], config, stops)[0] for p in nested]
 
 
 @pytest.mark.parametrize(
@@ -49,7 +49,7 @@ def test_greedy_rows_equal_generate_as_rows_finish_and_the_cache_grows(kind, mon
 def test_token_frequencies_match_generate(settings):
     model, rows = tiny_model().to(DEVICE), [[7, 8, 9]] * 4000
     config = GenerationConfig(do_sample=True, max_new_tokens=3, eos_token_id=[EOS], pad_token_id=PAD, **settings)
-    ours, theirs = sampling.sample(model, rows, config), sampling._generate(model, rows, config, {EOS})
+    ours, theirs = generate_completions(model, rows, config), plain_generate(model, rows, config, {EOS})
     for at in range(3):
         a, b = (Counter(tuple(row[at : at + 1]) for row in side) for side in (ours, theirs))
         chi_square, freedom = sum((a[key] - b[key]) ** 2 / (a[key] + b[key]) for key in a | b), len(a | b)
@@ -60,21 +60,21 @@ def test_prompts_are_computed_once_and_finished_rows_stop():
     model, fed = tiny_model(), []
     model.get_input_embeddings().register_forward_hook(lambda _, args, __: fed.append(args[0].numel()))
     config = GenerationConfig(do_sample=True, max_new_tokens=30, eos_token_id=list(range(1, 9)))
-    rows = sampling.sample(model, [[9, 10, 11, 12]] * 8 + [[13, 14]] * 8, config)
+    rows = generate_completions(model, [[9, 10, 11, 12]] * 8 + [[13, 14]] * 8, config)
     assert sum(fed) == 4 + 2 + sum(len(row) - 1 for row in rows)
 
 
 def test_a_model_in_training_is_left_as_it_was():
     model = tiny_model().train()
     model.train = lambda mode: pytest.fail("this would change the model's kernels")
-    sampling.sample(model, prompts(), GenerationConfig(max_new_tokens=2))
+    generate_completions(model, prompts(), GenerationConfig(max_new_tokens=2))
     assert all(module.training and "forward" not in vars(module) for module in model.modules())
 
 
 def test_other_settings_and_architectures_fall_back():
     config = GenerationConfig(max_new_tokens=6, pad_token_id=PAD, no_repeat_ngram_size=1)
-    assert "no_repeat_ngram_size" in sampling.why_plain_generate(tiny_model(), config)
-    assert all(len(set(row)) == len(row) > 0 for row in sampling.sample(tiny_model("lfm2"), prompts(), config))
+    assert "no_repeat_ngram_size" in why_plain_generate(tiny_model(), config)
+    assert all(len(set(row)) == len(row) > 0 for row in generate_completions(tiny_model("lfm2"), prompts(), config))
 
 
 @pytest.mark.skipif(DEVICE == "cpu", reason="needs a GPU")
@@ -83,7 +83,7 @@ def test_decoding_is_captured_as_a_graph_unless_the_model_waits_on_the_gpu(waits
     adapter = LoraConfig(r=2, target_modules="all-linear", init_lora_weights=False, task_type="CAUSAL_LM")
     model, calls = get_peft_model(tiny_model(), adapter).to(DEVICE), []
     config = GenerationConfig(max_new_tokens=24, min_new_tokens=24, eos_token_id=[EOS], pad_token_id=PAD)
-    expected = sampling._generate(model, prompts(), config, {EOS})
+    expected = plain_generate(model, prompts(), config, {EOS})
     model.get_input_embeddings().register_forward_hook(lambda _, args, __: calls.append(waits and args[0].sum().item()))
-    assert sampling.sample(model, prompts(), config) == expected
+    assert generate_completions(model, prompts(), config) == expected
     assert (len(calls) >= 24) == waits

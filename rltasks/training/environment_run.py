@@ -1,0 +1,131 @@
+"""The environment's side of a training run: playing batches, evaluating on held-out problems and logging both."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+from rltasks.chat.template import Template
+from rltasks.engine.context import counts_padding
+from rltasks.environment import Environment
+from rltasks.episodes.episode import Episode
+from rltasks.episodes.loop import play_to_end
+from rltasks.episodes.tokens import TokenPolicy
+from rltasks.evaluation.runner import attempts_at, run_attempts
+from rltasks.evaluation.statistics import summarise
+from rltasks.problems.sampler import Sample
+from rltasks.training.arguments import prompt_room
+from rltasks.training.callback import SavedStream
+from rltasks.training.checkpoints import check_not_superseded, find_checkpoint, is_path, step_of
+from rltasks.training.collecting import EpisodeGroup, collect
+from rltasks.training.efficient import EfficientTrainer
+from rltasks.training.folder import check_free, claim
+from rltasks.training.ranks import BatchFunction, from_leader
+from rltasks.training.runlog import RunLog
+
+
+class EnvironmentRun(SavedStream):
+    """The trainer calls `open_folder`, `play_batch` and `evaluate` on the first rank. The rest is a callback."""
+
+    def __init__(self, trainer: EfficientTrainer, env: Environment, template: Template, context: int | None) -> None:
+        super().__init__(env.stream(template))
+        self.trainer, self.env, self.template, self.context = trainer, env, template, context
+        self.stream.sampler.limit_prompts(prompt_room(context, trainer.args), template)
+        self.log = RunLog(trainer.args.output_dir)
+        self._evaluated_at: int | None = None
+
+    def open_folder(self, resume: Any, until: ExitStack) -> str | None:
+        """Claim the output folder, and return the checkpoint to resume from, if any."""
+        folder = Path(self.trainer.args.output_dir)
+        claim(folder, until)
+        check_free(folder, resume, self.log.exists())
+        checkpoint = find_checkpoint(resume, folder)
+        if checkpoint and not is_path(resume):
+            check_not_superseded(checkpoint, self.log.last_step(), self.trainer.args.max_steps)
+        return checkpoint
+
+    def play_batch(self, count: int, generate: BatchFunction) -> list[Episode]:
+        """Return the rollouts of the next generation batch, which has `count` groups."""
+        trainer, stream, play = self.trainer, self.stream, partial(self._play_groups, generate)
+        number, step = trainer.generation_batch_number(), trainer.state.global_step
+        with self.log.timing("draw"):
+            chosen, generated = collect(stream, number, step, count, trainer.num_generations, self.env.settings, play)
+        self.log.add_batch(step + 1, generated)
+        if stream.sampler.skipped["too_long"]:
+            self.log.warn(f"Prompts of more than {stream.sampler.max_prompt_tokens:,} tokens are left out.")
+        metrics = stream.metrics([group.scores for group in generated])
+        for name, value in {**metrics, "rollouts": self.log.rollouts}.items():
+            trainer.log_batch_metric(name, value)
+        return [episode for group in chosen for episode in group.episodes]
+
+    def _play_groups(self, generate: BatchFunction, samples: Sequence[Sample], size: int) -> list[EpisodeGroup]:
+        def timed(prompts: list[list[int]]) -> tuple[list[list[int]], Any]:
+            with self.log.timing("generate"):
+                rows = generate(prompts)
+            return [tokens for tokens, _ in rows], None if rows[0][1] is None else [extras for _, extras in rows]
+
+        prompts = self.template.encode([str(sample.prompt) for sample in samples])
+        context, longest, limit = self.context, max(map(len, prompts)), self.trainer.max_completion_length
+        if context and counts_padding(self.trainer.model.config):  # every prompt is padded to the longest
+            context = max(context - longest + min(map(len, prompts)), longest + limit)
+        groups = [
+            EpisodeGroup(sample, [Episode.from_tokens(sample, prompt) for _ in range(size)])
+            for sample, prompt in zip(samples, prompts, strict=True)
+        ]
+        episodes = [episode for group in groups for episode in group.episodes]
+        policy = TokenPolicy(self.template, timed, limit, None, context)
+        with self.log.timing("score"):
+            play_to_end(self.env.grader, episodes, policy, self.env.settings.max_turns)
+        return groups
+
+    def evaluate(self, generate: BatchFunction) -> dict[str, float]:
+        """Return the metrics on the held-out problems. During training, also log the whole result, once a step."""
+        trainer, args = self.trainer, self.trainer.args
+        batch_size = max(args.generation_batch_size, args.per_device_eval_batch_size * args.world_size)
+        policy = TokenPolicy(
+            self.template,
+            lambda prompts: ([tokens for tokens, _ in generate(prompts)], None),
+            trainer.max_completion_length,
+            None if trainer.use_vllm else batch_size,
+            self.context,
+        )
+        with self.log.timing("evaluate"):
+            summary = summarise(run_attempts(self.env, attempts_at(self._held_out), policy))
+        if trainer.is_in_train and self._evaluated_at != trainer.state.global_step:
+            self._evaluated_at = trainer.state.global_step
+            self.log.add_evaluation(trainer.state.global_step, summary)
+        by_task = {f"accuracy/{task}": own["accuracy"] for task, own in summary["tasks"].items()}
+        return {name: summary[name] for name in ("accuracy", "truncated", "unreadable")} | by_task
+
+    @cached_property
+    def _held_out(self) -> list[Sample]:
+        room = prompt_room(self.context, self.trainer.args)
+        return self.env.held_out(self.trainer.eval_size, self.template, room=room)
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        if checkpoint := self.trainer.resuming.checkpoint:
+            from_leader(lambda: self.stream.load(Path(checkpoint)))
+        if state.is_world_process_zero:
+            self.log.start(state.global_step)
+        if not state.global_step and not args.eval_on_start:
+            self.trainer.evaluate()
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        super().on_step_end(args, state, control)
+        self.log.end_batch()
+        control.should_evaluate |= control.should_training_stop
+
+    def on_evaluate(self, args: Any, state: Any, control: Any, metrics: dict[str, float], **_: Any) -> None:
+        """Save each new best model, whatever `save_steps` says, so that `load_best_model_at_end` can load it."""
+        if args.load_best_model_at_end and state.global_step and self.trainer.is_in_train:
+            value = metrics["eval_" + args.metric_for_best_model.removeprefix("eval_")]
+            sign = 1 if args.greater_is_better else -1
+            if state.best_metric is None or sign * value > sign * state.best_metric:
+                control.should_save = True
+                self.on_save(args, state, control)
+
+    def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        super().on_train_end(args, state, control)
+        if args.load_best_model_at_end and state.best_model_checkpoint and state.is_world_process_zero:
+            self.log.mark_kept(step_of(state.best_model_checkpoint))
