@@ -34,7 +34,8 @@ DRAW = """
 import json, sys, rltasks
 from rltasks.problems.generating import ProblemSpec, generate
 jobs = [(name, seed) for name in sys.argv[2:] for seed in range(3)][:: int(sys.argv[1])]
-made, _ = generate([ProblemSpec(rltasks.make(f"core:{name}", levels=1).entries[0], 1, None, seed) for name, seed in jobs])
+specs = [ProblemSpec(rltasks.make(f"core:{name}", levels=1).entries[0], 1, None, seed) for name, seed in jobs]
+made, _ = generate(specs)
 print(json.dumps({f"{job}": problem.dumps() for job, problem in zip(jobs, made)}))
 assert not any(name.startswith("reasoning_core") for name in sys.modules)
 """
