@@ -166,7 +166,7 @@ def test_a_dataset_is_the_same_however_it_is_cut_into_chunks(monkeypatch):
         return [rltasks.mix([Sums, Table]).dataset(50)[:], rltasks.make(Table).dataset()[:]]
 
     whole = build()
-    monkeypatch.setattr("rltasks.problems.sampler.CHUNK", 3)
+    monkeypatch.setattr("rltasks.problems.dataset.CHUNK", 3)
     assert build() == whole
     assert gc.isenabled()
     assert rltasks.make(Sums).dataset(0).column_names == list(whole[0])

@@ -86,7 +86,7 @@ def test_problems_made_ahead_are_those_of_their_index():
 def test_a_level_without_problems_is_passed_over_unless_it_is_asked_for():
     player = episodes(Patchy)
     assert {player.reset().level for _ in range(40)} == {0, 1}
-    with pytest.raises(ConfigError, match="no usable problem at level 2"):
+    with pytest.raises(ConfigError, match="at level 2 gives no usable problem"):
         player.reset(level=2)
 
 
