@@ -31,7 +31,7 @@ Address = tuple[Arm, int]
 
 # An arm is given up after this many skips in a row for the same cause.
 PATIENCE = {"stalled": 5, "broken": 3, "broken_item": 20, "other_split": 8, "too_long": 200, "repeated": 60}
-MOST_AHEAD = 256  # problems prefetched for a caller of `nth`
+AHEAD_FACTOR, MOST_AHEAD = 4, 256  # problems that `nth` prefetches: for each one taken in a row, and in all
 
 
 class Sample(NamedTuple):
@@ -150,7 +150,7 @@ class Sampler:
     def nth(self, weights: Mapping[Arm, float], index: int, end: float = math.inf) -> tuple[Sample, int]:
         """Return problem `index` of a sequence that mixes arms by weight, and the index of the problem after it.
 
-        A caller who has taken some problems in a row gets as many more prefetched, up to the index `end`.
+        A caller who has taken some problems in a row gets more prefetched, up to the index `end`.
         """
         for at in range(index, 2**65):
             if self.exhausted.issuperset(weights):
@@ -201,7 +201,7 @@ class Sampler:
             self._taken, self._prefetched_to = taken, 0
             self.prefetcher.discard()
         self._taken = range(self._taken.start, taken.stop)
-        ahead = min(self._taken.stop - self._taken.start - 1, MOST_AHEAD)
+        ahead = min(AHEAD_FACTOR * (self._taken.stop - self._taken.start - 1), MOST_AHEAD)
         if self._prefetched_to - taken.stop < ahead // 2 and taken.stop + ahead > self._prefetched_to < end:
             self._prefetched_to = int(min(taken.stop + ahead, end))
             addresses = [(self._arm_at(weights, at), at) for at in range(taken.stop, self._prefetched_to)]

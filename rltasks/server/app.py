@@ -2,6 +2,7 @@
 
 import socket
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from importlib.resources import files
 from typing import Any
@@ -22,9 +23,9 @@ from rltasks.server.catalog import Catalog
 from rltasks.server.chat import ChatSession, MessageRecogniser
 from rltasks.server.limits import MAX_MESSAGE_BYTES, MAX_SESSIONS
 from rltasks.server.player import ServedEpisodes
-from rltasks.server.scheduler import Scheduler
 from rltasks.server.tasks import TaskSession
 from rltasks.sources.openenv.connections import is_loopback
+from rltasks.workers import worker_count
 
 WARM_WORKERS = 4
 IDLE_SECONDS = 3600  # after which a session no longer holds a slot
@@ -32,17 +33,17 @@ NO_STATE = "HTTP keeps no episode between requests, so there is nothing to step.
 
 
 def task_app(env: Environment, max_sessions: int = MAX_SESSIONS, max_completion_length: int | None = None) -> FastAPI:
-    """Only the `length` reward needs `max_completion_length`."""
+    """Build an OpenEnv server of an environment's tasks. Only the `length` reward needs `max_completion_length`.
+
+    Example:
+        >>> serve(task_app(rltasks.make("chain_sum")), port=8000)
+    """
     check_number("max_sessions", max_sessions, least=1, whole=True)
     catalog = Catalog(env, max_completion_length)
-    scheduler = Scheduler(max_sessions)
-    # A task that can't start fails now, and the first clients find workers ready.
-    list(
-        scheduler.threads.map(
-            lambda seed: ServedEpisodes(catalog).begin({"seed": seed}), range(min(scheduler.count, WARM_WORKERS))
-        )
-    )
-    session = partial(TaskSession, catalog, scheduler)
+    with ThreadPoolExecutor() as threads:  # a task that can't start fails now, and the first clients find workers ready
+        seeds = range(max(1, min(worker_count(), WARM_WORKERS)))
+        list(threads.map(lambda seed: ServedEpisodes(catalog).begin({"seed": seed}), seeds))
+    session = partial(TaskSession, catalog)
     choices = {entry.label: list(entry.levels) for entry in env.entries}
     offer = {"kind": "tasks", "tasks": choices, "split": catalog.default_split}
     return _app(session, models.TaskAction, models.TaskObservation, State, max_sessions, offer)

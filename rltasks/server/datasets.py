@@ -54,7 +54,7 @@ class GymDataset(Sampler):
             for (label, config, seed, _), at in chosen
         ]
         problems: list[Problem | Skipped] = []
-        for (component, index), made in zip(chosen, workers.run(jobs), strict=True):
+        for (component, index), made in zip(chosen, workers.run(jobs, spread=False), strict=True):
             if isinstance(made, workers.Failure):
                 fault = "costs too much" if made.runaway else "can't be made"
                 raise ConfigError(f"Item {index} of {component.label} {fault}: {made.reason.strip().splitlines()[-1]}")

@@ -1,6 +1,5 @@
 """One client's session with the served tasks."""
 
-from functools import partial
 from typing import Any
 
 from openenv.core.env_server.interfaces import Environment as OpenEnvironment
@@ -12,15 +11,14 @@ from rltasks.server.items import METADATA
 from rltasks.server.limits import checked_episode_id
 from rltasks.server.models import TaskAction, TaskObservation
 from rltasks.server.player import ServedEpisodes
-from rltasks.server.scheduler import Scheduler
 
 
 class TaskSession(OpenEnvironment):
     SUPPORTS_CONCURRENT_SESSIONS = True
 
-    def __init__(self, catalog: Catalog, scheduler: Scheduler) -> None:
+    def __init__(self, catalog: Catalog) -> None:
         super().__init__()
-        self._player, self._scheduler = ServedEpisodes(catalog), scheduler
+        self._player = ServedEpisodes(catalog)
         self._episode_id: str | None = None
         self._steps = 0
 
@@ -46,12 +44,6 @@ class TaskSession(OpenEnvironment):
             correct_answer=seen.answer,
             dataset_metadata=None if not seen.done else seen.metadata if player.split else seen.metadata[METADATA],
         )
-
-    async def reset_async(self, /, **arguments: Any) -> TaskObservation:
-        return await self._scheduler.run(partial(self.reset, **arguments))
-
-    async def step_async(self, action: TaskAction, **_: Any) -> TaskObservation:
-        return await self._scheduler.run(partial(self.step, action))
 
     @property
     def state(self) -> State:

@@ -32,6 +32,7 @@ MAX_WORKERS = 32
 SPARE_WORKERS = 6  # beyond one per core, so that one caller's slow job doesn't hold up other callers
 MAX_TASKS_PER_WORKER = 1024  # a worker that has loaded more is retired
 MAX_DEATHS = 3  # a job that is running at this many deaths is taken for their cause
+STUCK = 0.2  # seconds without any batch starting or ending
 POLL = 0.05
 
 
@@ -165,7 +166,7 @@ class _Worker:
 class _Pool:
     def __init__(self) -> None:
         self.size = max(1, worker_count())
-        self.slots = threading.Semaphore(self.size + SPARE_WORKERS)
+        self.changed, self.changed_at = threading.Condition(), 0.0  # when a worker was last taken or given back
         self.idle: deque[_Worker] = deque()
         self.alive: set[_Worker] = set()
         self.scratch = tempfile.mkdtemp(prefix="rltasks-")
@@ -179,10 +180,10 @@ class _Pool:
         )
         self.closed = False
 
-    def run(self, jobs: Sequence[Job]) -> list[Any]:
+    def run(self, jobs: Sequence[Job], spread: bool) -> list[Any]:
         results: list[Any] = [None] * len(jobs)
         deaths = [0] * len(jobs)
-        size = min(512, -(-len(jobs) // (4 * self.size)))
+        size = min(512, -(-len(jobs) // (4 * self.size))) if spread else len(jobs)
         batches = deque(list(range(start, min(start + size, len(jobs)))) for start in range(0, len(jobs), size))
 
         def run_batch(batch: list[int]) -> None:
@@ -204,17 +205,29 @@ class _Pool:
         return results
 
     def _run_batch(self, jobs: Sequence[Job]) -> list[Any]:
-        with self.slots:
+        while True:
+            worker = self._take()
+            used = bool(worker.loaded)
+            try:
+                return self._run_on(worker, jobs)
+            except _Lost as lost:
+                if not used or lost.place != IDLE or lost.failure.runaway:  # a death while idle is no job's fault
+                    raise
+
+    def _take(self) -> _Worker:
+        """Wait for an idle worker. A spare is started only if all are stuck, as it would compete for their cores."""
+        with self.changed:
+            while not self.idle and not self.closed:
+                stuck = time.monotonic() - self.changed_at > STUCK
+                if len(self.alive) < self.size + SPARE_WORKERS * stuck:
+                    self.alive.add(worker := _Worker(self.scratch))
+                    self.idle.append(worker)
+                else:
+                    self.changed.wait(STUCK)
             if self.closed:
                 raise TaskError("The worker pool has shut down.")
-            while worker := _pop(self.idle.pop):
-                try:
-                    return self._run_on(worker, jobs)
-                except _Lost as lost:
-                    if lost.place != IDLE or lost.failure.runaway:  # a death between jobs is held against none
-                        raise
-            self.alive.add(worker := _Worker(self.scratch))
-            return self._run_on(worker, jobs)
+            self.changed_at = time.monotonic()
+            return self.idle.pop()
 
     def _run_on(self, worker: _Worker, jobs: Sequence[Job]) -> list[Any]:
         try:
@@ -225,7 +238,10 @@ class _Pool:
         if len(worker.loaded) > MAX_TASKS_PER_WORKER:
             self._retire(worker)
         else:
-            self.idle.append(worker)
+            with self.changed:
+                self.idle.append(worker)
+                self.changed_at = time.monotonic()
+                self.changed.notify()
         return results
 
     def _retire(self, worker: _Worker) -> None:
@@ -301,8 +317,11 @@ def _release_inherited() -> None:
 os.register_at_fork(after_in_child=_release_inherited)
 
 
-def run(jobs: Sequence[Job]) -> list[Any]:
-    """Return each job's result, or a `Failure`, in order. Any number of threads may call this at once."""
+def run(jobs: Sequence[Job], spread: bool = True) -> list[Any]:
+    """Return each job's result, or a `Failure`, in order. Any number of threads may call this at once.
+
+    Without `spread`, the jobs all go to one worker.
+    """
     if not worker_count():
         return [run_in_process(job.handle.task, job.function, job.args) for job in jobs]
     results: list[Any] = [None] * len(jobs)
@@ -314,6 +333,6 @@ def run(jobs: Sequence[Job]) -> list[Any]:
     if waiting := deque(index for index, job in enumerate(jobs) if job.handle.task.threads):  # on a server
         _drain(waiting, run_here, max(job.handle.task.threads for job in jobs))
     if isolated := [index for index, job in enumerate(jobs) if not job.handle.task.threads]:
-        for index, result in zip(isolated, _pool().run([jobs[index] for index in isolated]), strict=True):
+        for index, result in zip(isolated, _pool().run([jobs[index] for index in isolated], spread), strict=True):
             results[index] = result
     return results
