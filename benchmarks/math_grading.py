@@ -6,6 +6,7 @@ math500/test.jsonl (MATH-500). Each side grades each (completion, gold) pair onc
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -19,8 +20,10 @@ import rltasks
 BATCH = 64
 FORMS = ("N", "-N.5", r"\frac{N}{7}", r"N\sqrt{2}", r"N\pi", "x^2+N", "(N,1)", r"[N,\infty)", "x+2y=N")
 WARM_UP = [(rf"\boxed{{{one.replace('N', '901')}}}", other.replace("N", "902")) for one in FORMS for other in FORMS]
+OUR_OPENER = ("import pyarrow, rltasks.environment, rltasks.sources.hf", "rltasks.make('hf:' + path)")
 OPENERS = {
-    "rltasks": ("import rltasks.environment, rltasks.sources.hf", "rltasks.make('hf:' + path)"),
+    "rltasks": OUR_OPENER,
+    "rltasks, from its cache": OUR_OPENER,
     "datasets": ("import datasets", "datasets.load_dataset('json', data_files=path, cache_dir=path + '.cache')"),
     "datasets, mapped to prompts": (
         "import datasets",
@@ -140,6 +143,7 @@ def main():
     parser.add_argument("--rows", type=int, default=1_000_000, help="of the large file; 0 leaves it out")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
+        os.environ["HF_DATASETS_CACHE"] = folder
         if args.data:
             grading(args.data, Path(folder))
         if args.rows:

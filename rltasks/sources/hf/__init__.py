@@ -1,21 +1,24 @@
-"""`hf:`: a dataset on the Hugging Face Hub, or a local file or folder.
+"""`hf:`: a dataset on the Hugging Face Hub, or a local file or folder. docs/datasets.md describes the options.
 
-`parts` finds the raw rows, `columns` tells what their cells hold, `schema` turns each row into a problem, `rows` stores
-them and `scorer` scores them. Another source of stored rows needs only `find_parts` and `RowTask`, with a converter
-and a scorer of its own.
+`parts` finds the rows, `columns` finds what each column holds, and `converter` turns each row into a problem. `rows`
+serves the problems as a task, from an Arrow file that `store` writes and `cache` keeps. `scorer` scores the answers.
+Another source of stored rows can use `find_parts` and `RowTask` with its own converter and scorer.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 from rltasks.errors import ConfigError, check_names, check_number
-from rltasks.sources.hf.columns import Columns
-from rltasks.sources.hf.golds import GROUND_TRUTHS
-from rltasks.sources.hf.parts import find_parts, preset_of
-from rltasks.sources.hf.references import References
+from rltasks.sources.hf.cache import cache_key
+from rltasks.sources.hf.columns import ColumnFinder
+from rltasks.sources.hf.converter import RowConverter
+from rltasks.sources.hf.ground_truth import GROUND_TRUTHS
+from rltasks.sources.hf.parts import DatasetPart, find_parts, preset_of
+from rltasks.sources.hf.references import ReferenceReader
 from rltasks.sources.hf.rows import RowTask
-from rltasks.sources.hf.schema import Schema
 from rltasks.sources.hf.scorer import DEFAULT_TOLERANCE, SCORINGS, RowScorer, ScoringFunction
 from rltasks.sources.hf.unused import watch_unused
 from rltasks.task import Task
@@ -56,7 +59,7 @@ def load(
     if not isinstance(level_order, list | tuple | None):
         raise ConfigError(f"`level_order` must list the levels, easiest first, not {level_order!r}.")
     method = None if scoring is None else _name_or_function("scoring", scoring, SCORINGS)
-    columns = Columns(
+    columns = ColumnFinder(
         _columns("question_column", question_column),
         answer_column,
         level_column or ("level" if level_order else None),
@@ -65,16 +68,30 @@ def load(
         "custom" if callable(method) else method,
     )
     extract = _name_or_function("ground_truth", ground_truth or "auto", tuple(GROUND_TRUTHS))
-    references = References(extract, decimal_mark)
-    schema = Schema(columns, level_order, references, DEFAULT_TOLERANCE if tolerance is None else tolerance)
-    parts = find_parts(
-        name, subset=subset, split=split, test_split=test_split, revision=revision, use=use, is_header=columns.is_header
-    )
-    parts = [replace(part, rows=schema.read(watch_unused(part.rows, columns, part.label))) for part in parts]
+    order = [str(level).lower() for level in level_order or ()]
+    tolerance = DEFAULT_TOLERANCE if tolerance is None else tolerance
+    converter = RowConverter(columns, order, ReferenceReader(extract, decimal_mark), tolerance)
+    selection = (subset, split, test_split, revision, use)
+    find = lru_cache(lambda: find_parts(name, *selection, columns.is_header))
+
+    def parts() -> Iterator[DatasetPart]:
+        for part in find():
+            yield replace(part, rows=converter.note_preambles(watch_unused(part.rows, columns, part.label)))
+
+    def key() -> str | None:
+        if callable(extract):  # there is no telling what a user's function depends on
+            return None
+        if (path := Path(name).expanduser().absolute()).is_file():  # finding its parts may mean reading all of it
+            return cache_key([path], (name, path, selection, converter))
+        files = [file for part in find() for file in part.files]
+        sources = [(part.label, part.split, len(part.files)) for part in find()]
+        return cache_key(files, (sources, converter)) if all(part.files for part in find()) else None
+
     scorer = RowScorer(method if callable(method) else None)
     return RowTask(
-        f"hf:{name}", parts, schema.problem, scorer, level_of=schema.level, size=size, shuffle_seed=shuffle_seed
-    )
+        f"hf:{name}", parts(), converter.problem, scorer,
+        level_of=converter.level, size=size, shuffle_seed=shuffle_seed, cache_key=key,
+    )  # fmt: skip
 
 
 def load_scorer(name: str) -> Task:

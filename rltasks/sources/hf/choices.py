@@ -1,33 +1,26 @@
-"""Multiple choice: lettering a row's options, and reading which one a gold or an answer names."""
+"""Multiple choice: reading a row's options, and finding which of them an answer names."""
 
-import ast
-import json
 import re
-from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Mapping
 from string import ascii_uppercase as LETTERS
 from typing import Any
 
 from rltasks.errors import ConfigError
 from rltasks.scoring.compare import same_answer
 from rltasks.scoring.spelling import spellings
-from rltasks.sources.hf.golds import text_of
-from rltasks.sources.hf.rows import Unusable
+from rltasks.sources.hf.cells import Unusable, parsed, text_of
+from rltasks.sources.hf.options import FORMATTED_LETTER
 
 _LEAD = re.compile(r"(?:(?:the )?(?:correct |final )?(?:answer|option|choice)(?: is)?:?\s+)?", re.IGNORECASE)
 _LETTERED = re.compile(r"[(\[]?([A-Za-z])(?:[)\]]?|(?:[)\]]|[.:](?=\s)|\s+-)\s*(\S.*))", re.DOTALL)
 _LETTER_LAST = re.compile(r"(.*\S) \((?:option |choice )?([A-Z])\)", re.DOTALL)
-_DRESSED_LETTER = re.compile(r"(?:\\(?:text|math)[a-z]* ?\{|\*\*) ?(\(?[A-Za-z][).:]?)[ \\~]*(?:\}|\*\*)(?:\\ |~)?")
-_LABEL = re.compile(r"(?<!\b[fghP])\((?P<bracketed>[A-Ka-k])\)|(?<![^\s$])(?P<bare>[A-Ka-k])(?:\)|[.:](?![a-z]))")
-_LAYOUT = re.compile(r"\\q?quad|\\\\(?=\s*$)|(?<!\\)\$|^(?:\s|~|\\ )+")
 
 Comparison = Callable[[str, str], bool]
 
 
 def options_of(cell: Any) -> dict[str, Any]:
-    """Each option by the label that the dataset gives it, or else by its letter."""
-    if isinstance(cell, str):
-        cell = _parse(cell)
+    """The options in a cell, keyed by the dataset's own labels, or else by letters."""
+    cell = parsed(cell) if isinstance(cell, str) else cell
     if isinstance(cell, Mapping) and cell.keys() == {"label", "text"}:
         cell = dict(zip(cell["label"], cell["text"], strict=False))
     if isinstance(cell, list) and len(cell) <= len(LETTERS):
@@ -38,18 +31,8 @@ def options_of(cell: Any) -> dict[str, Any]:
     return options
 
 
-def _parse(text: str) -> Any:
-    """A list that a table holds as JSON, or as pandas writes it."""
-    for parse in (json.loads, ast.literal_eval):
-        try:
-            return parse(text)
-        except (ValueError, SyntaxError):
-            continue
-    return text
-
-
 def texts_of(options: Mapping[str, Any]) -> list[str]:
-    """The options' texts, less the letters that all of them may already start with."""
+    """The options' texts. If they all start with their letter, as in `A) Rome`, the letters are removed."""
     texts = [text_of(option) for option in options.values()]
     matches = [_LETTERED.fullmatch(text) for text in texts]
     bare = [match[2] for match, letter in zip(matches, LETTERS, strict=False) if match and match[1].upper() == letter]
@@ -57,11 +40,11 @@ def texts_of(options: Mapping[str, Any]) -> list[str]:
 
 
 def gold_letter(cell: Any, gold: str, options: Mapping[str, Any]) -> str | None:
-    """The letter of a gold that is an option's label, text or position from 0. A stored integer is a position first."""
+    """The right option's letter, given its label, text or position from 0. An integer cell is first a position."""
     if gold in options:
         return LETTERS[list(options).index(gold)]
     position = type(cell) is int and cell not in options.values()
-    if not position and (letter := chosen(gold, texts_of(options))):
+    if not position and (letter := pick(gold, dict(zip(LETTERS, texts_of(options), strict=False)))):
         return letter
     if not gold.isdecimal():
         return None
@@ -73,60 +56,27 @@ def gold_letter(cell: Any, gold: str, options: Mapping[str, Any]) -> str | None:
     return LETTERS[int(gold)]
 
 
-def chosen(answer: str, texts: Sequence[str]) -> str | None:
-    """The one option that an answer names by letter, text or both. `texts` is empty if the options are unknown."""
-    return pick(answer, dict(zip(LETTERS, texts, strict=False)), same_answer)
+def pick(answer: str, options: Mapping[str, str], same: Comparison = same_answer) -> str | None:
+    """The letter of the one option that an answer names by letter, text or both, or None.
 
-
-def pick(answer: str, options: Mapping[str, str], same: Comparison) -> str | None:
-    """The letter of the one option that an answer names. `same` compares what is not an option's very text with it."""
+    `options` is empty if they are unknown. `same` compares the answer with the options if it is the text of none.
+    """
     lead = _LEAD.match(answer)
-    bare = spellings(_DRESSED_LETTER.sub(r"\1 ", answer[lead.end() if lead else 0 :]))[0]
+    bare = spellings(FORMATTED_LETTER.sub(r"\1 ", answer[lead.end() if lead else 0 :]))[0]
     letter, rest = _letter_and_text(bare)
-    named = _by_text(bare, options, same_answer)
+    named = _by_text(bare, options)
     if letter and not rest and (letter in options or not options) and not (bare.islower() and named):
         return letter
     if rest and not options and _LETTERED.fullmatch(bare):
         return None if re.search(r"(?<!\w)[B-J](?!\w)|(?<!\w)A(?! ?\w)|\(\w\)", rest) else letter
     if rest and letter in options and not named:
-        own = _by_text(rest, options, same_answer) or _by_text(rest, {letter: options[letter]}, same)
+        own = _by_text(rest, options) or _by_text(rest, {letter: options[letter]}, same)
         if letter in own:
             return letter
     named = named or _by_text(bare, options, same)
-    if len(named) > 1:  # options of one value, such as 1/2 and 2/4
+    if len(named) > 1:  # options with equal values, such as 1/2 and 2/4
         named = [one for one in named if re.findall(r"\d+", options[one]) == re.findall(r"\d+", bare)]
     return named[0] if len(named) == 1 else None
-
-
-@lru_cache(maxsize=1024)
-def listed(question: str) -> dict[str, str]:
-    """The options that a question lists, as in `(A) 64 (B) 72`, by their letters."""
-    text = _DRESSED_LETTER.sub(r" \1 ", question)
-    runs: list[list[re.Match[str]]] = []
-    for label in _LABEL.finditer(text):
-        last = runs[-1][-1] if runs else None
-        if last and label.lastgroup == last.lastgroup and _follows(_letter_of(last), _letter_of(label)):
-            runs[-1].append(label)
-        elif _letter_of(label) in "AaF":  # the ACT letters every other question from F
-            runs.append([label])
-    run = max(reversed(runs), key=len, default=[])
-    ends = [label.start() for label in run[1:]]
-    texts = [text[label.end() : end] for label, end in zip(run, ends, strict=False)]
-    if not texts:
-        return {}
-    texts.append(text[run[-1].end() :].strip().partition("\n")[0])
-    return {
-        _letter_of(label).upper(): _LAYOUT.sub("", option).strip().rstrip(",;").removesuffix(" or").rstrip(", ")
-        for label, option in zip(run, texts, strict=True)
-    }
-
-
-def _letter_of(label: re.Match[str]) -> str:
-    return label["bracketed"] or label["bare"]
-
-
-def _follows(letter: str, later: str) -> bool:
-    return ord(later) == ord(letter) + 1 or letter + later == "HJ"
 
 
 def _letter_and_text(answer: str) -> tuple[str, str]:
@@ -136,5 +86,5 @@ def _letter_and_text(answer: str) -> tuple[str, str]:
     return (last[2], spellings(last[1])[0]) if last else ("", "")
 
 
-def _by_text(answer: str, options: Mapping[str, str], same: Comparison) -> list[str]:
+def _by_text(answer: str, options: Mapping[str, str], same: Comparison = same_answer) -> list[str]:
     return [letter for letter, text in options.items() if same(answer, spellings(text)[0])]

@@ -1,14 +1,14 @@
-"""Telling from their names which columns hold the question, the answer and the rest."""
+"""Finding the columns that hold the question, the answer, the options and so on, by their names."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from rltasks.errors import ConfigError
-from rltasks.sources.hf.rows import Row, Unusable
+from rltasks.sources.hf.cells import Row, Unusable, cell_of
 
-# Names are compared in lower case and without separators. Those of the question and answer are ranked, best first.
+# Names are compared in lower case and without separators. Each string is one rank, and the first rank wins.
 QUESTION_NAMES = ("question problem questions", "prompt", "query input instruction messages q")
 ANSWER_NAMES = (
     "answer answers finalanswer groundtruth gold goldanswer expectedanswer correctanswer answerkey",
@@ -17,28 +17,26 @@ ANSWER_NAMES = (
     "output response completion",
     "correct correctoption correctchoice goldenanswers gt gtanswer referenceanswer rewardmodel",
 )
-_QUESTION = re.compile("|".join(" ".join(QUESTION_NAMES).split()))
-_STORY = re.compile(r"(?:question|problem)?(?:body|story|passages?|contexts?|paragraphs?|article|scenario|table)")
-_SYSTEM = re.compile(r"system(?:prompt|message|instruction)?")
-_CHOICES = re.compile(r"(?:answer|mc)?(?:choices|options)")
-_NUMBERED_OPTION = re.compile(r"(?:option|choice)\d\d?")
-_WRONG = re.compile(r"(?:(?:incorrect|wrong)(?:answer|option|choice)|distractor)(?:\d+|s)")
-_ORIGINAL = re.compile(r"(?:original|seed)(?:question|problem)")
-_MEDIA = re.compile(r"(?:decoded)?(?:image|img|picture|audio|video)(?:s|\d|path|url)?")
-_VALIDITY = re.compile(r"(?:problem|solution)isvalid")
-_NUMBERS = re.compile("numbers")
-_LEVEL = re.compile("level")
+_QUESTION = "|".join(" ".join(QUESTION_NAMES).split())
+_STORY = r"(?:question|problem)?(?:body|story|passages?|contexts?|paragraphs?|article|scenario|table)"
+_SYSTEM = r"system(?:prompt|message|instruction)?"
+_CHOICES = r"(?:answer|mc)?(?:choices|options)"
+_NUMBERED_OPTION = r"(?:option|choice)\d\d?"
+_WRONG = r"(?:(?:incorrect|wrong)(?:answer|option|choice)|distractor)(?:\d+|s)"
+_ORIGINAL = r"(?:original|seed)(?:question|problem)"
+_MEDIA = r"(?:decoded)?(?:image|img|picture|audio|video)(?:s|\d|path|url)?"
+_VALIDITY = r"(?:problem|solution)isvalid"
 
-MAX_LAYOUTS = 256  # sets of column names that are remembered
+MAX_KNOWN = 256  # how many sets of column names a finder remembers
 
 
-class Layout(NamedTuple):
-    """The columns of a row, by what they hold."""
+class ColumnRoles(NamedTuple):
+    """The names of a row's columns, grouped by what they hold."""
 
-    question: list[str]  # more than one must agree, and so must those of the answer
+    question: list[str]  # if there are several, they must agree, and so must several answer columns
     answer: list[str]
     before: list[str]  # text that goes before the question
-    stories: list[str]  # those of `before` that several questions may share
+    stories: list[str]  # the columns in `before` that several questions may share
     system: list[str]
     choices: list[str]
     numbered: bool  # the choices are columns such as option1 and option2, which the answer may name by number
@@ -52,8 +50,8 @@ class Layout(NamedTuple):
 
 
 @dataclass
-class Columns:
-    """The user's options on columns, and the layout that follows from them for each set of names."""
+class ColumnFinder:
+    """Finds the roles of a row's columns. Its fields are the user's options, such as `question_column`."""
 
     question: Sequence[str] = ()
     answer: str | None = None
@@ -61,7 +59,7 @@ class Columns:
     choices: Sequence[str] | None = None
     ignored: Sequence[str] = ()
     scoring: str | None = None
-    _layouts: dict[tuple[str, ...], Layout] = field(default_factory=dict)
+    _known: dict[tuple[str, ...], ColumnRoles] = field(default_factory=dict, repr=False)
 
     def is_header(self, cells: Sequence[str]) -> bool:
         try:
@@ -69,31 +67,31 @@ class Columns:
         except Unusable:
             return False
         except ConfigError:
-            pass  # a header, with a fault that its first row will report
+            pass  # this is a header, and its fault is reported when the first row is read
         return True
 
-    def layout(self, row: Row) -> Layout:
-        if (layout := self._layouts.get(names := tuple(row))) is None:
-            if len(self._layouts) == MAX_LAYOUTS:
-                self._layouts.clear()
-            layout = self._layouts[names] = self._find(row)
-        return layout
+    def roles(self, row: Row) -> ColumnRoles:
+        if (roles := self._known.get(names := tuple(row))) is None:
+            if len(self._known) == MAX_KNOWN:
+                self._known.clear()
+            roles = self._known[names] = self._find(row)
+        return roles
 
-    def _find(self, row: Row) -> Layout:
+    def _find(self, row: Row) -> ColumnRoles:
         ignored = set(map(plain, self.ignored))
         nested = [f"{name}.{key}" for name, cell in row.items() if isinstance(cell, Mapping) for key in cell]
         names = [name for name in (*row, *nested) if name and plain(name) not in ignored]
 
         given = [_only(names, "question_column", name) for name in self.question]
         before, question = given[:-1], given[-1:] or _pick(names, "question_column", None, QUESTION_NAMES)
-        if sorted(map(plain, question)) == ["input", "instruction"]:  # Alpaca's layout
+        if sorted(map(plain, question)) == ["input", "instruction"]:  # as in Alpaca
             before, question = ([name] for name in sorted(question, key=plain, reverse=True))
         choices = self._choices(names, row, question[0])
         rest = [name for name in names if name not in (*before, *question, *choices)]
         answer = _pick(names if self.answer else rest, "answer_column", self.answer, ANSWER_NAMES)
         if choices and not self.answer and all(cell_of(row, name) is None for name in answer):  # as in AGIEval
             answer = [name for name in rest if plain(name) == "label"] or answer
-        level = [_only(names, "level_column", self.level)] if self.level else _named(names, _LEVEL)[:1]
+        level = [_only(names, "level_column", self.level)] if self.level else _named(names, "level")[:1]
 
         rest = [name for name in rest if name not in (*answer, *level)]
         if len(given) < 2:
@@ -104,11 +102,10 @@ class Columns:
         used = {*before, *system, *original, *media, *_named(rest, _WRONG), *(_named(rest, _QUESTION) if given else ())}
         used |= {name.partition(".")[0] for name in (*question, *before, *answer) if name not in row}
         numbered = self.choices is None and bool(_named(choices, _NUMBERED_OPTION))
-        numbers = _named(rest, _NUMBERS)
         unused = [name for name in rest if name in row and name not in used]
-        return Layout(
+        return ColumnRoles(
             question, answer, before, stories, system, choices, numbered, wrong, level, original, media, validity,
-            numbers, unused,
+            _named(rest, "numbers"), unused,
         )  # fmt: skip
 
     def _choices(self, names: Sequence[str], row: Row, question: str) -> list[str]:
@@ -133,14 +130,8 @@ class Columns:
         return lettered if len(lettered) > 3 and isinstance(row[lettered[0]], str) else []
 
 
-def cell_of(row: Row, column: str) -> Any:
-    if column in row:
-        return row[column]
-    outer, _, inner = column.partition(".")
-    return row[outer].get(inner) if isinstance(row.get(outer), dict) else None
-
-
 def plain(name: str) -> str:
+    """A column's name in lower case and without separators."""
     return re.sub(r"[\s_\-:\ufeff]", "", str(name).casefold())
 
 
@@ -151,8 +142,8 @@ def ambiguous(columns: Sequence[str], option: str) -> ConfigError:
     )
 
 
-def _named(names: Iterable[str], kind: re.Pattern[str]) -> list[str]:
-    return [name for name in names if kind.fullmatch(plain(name))]
+def _named(names: Iterable[str], pattern: str) -> list[str]:
+    return [name for name in names if re.fullmatch(pattern, plain(name))]
 
 
 def _only(names: Sequence[str], option: str, given: str) -> str:
@@ -162,7 +153,7 @@ def _only(names: Sequence[str], option: str, given: str) -> str:
 
 
 def _pick(names: Sequence[str], option: str, given: str | None, ranks: Iterable[str] = ()) -> list[str]:
-    """The column that the user named, whatever its case, or else those with the best of the obvious names."""
+    """The column that the user gave, in any letter case. If none was given, the columns of the best rank."""
     if given in names:
         return [str(given)]
     for rank in ranks if given is None else [plain(given)]:

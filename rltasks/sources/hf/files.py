@@ -1,4 +1,8 @@
-"""Streaming the rows of a local file. No type is guessed, so `025` stays `025`."""
+"""Reading the rows of a local file.
+
+Text formats are read by the standard library. Arrow's readers give each column one type, so they would turn `025` into
+25 and `1.50` into 1.5, and refuse a column that mixes numbers with text.
+"""
 
 import csv
 import gzip
@@ -9,7 +13,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from rltasks.errors import ConfigError
-from rltasks.sources.hf.rows import Row
+from rltasks.sources.hf.cells import JsonFloat, Row, SemicolonRow
 
 SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet")
 SEPARATORS = ",\t;|"
@@ -18,19 +22,8 @@ MAX_CELL_LENGTH = 1 << 24  # characters
 
 HeaderTest = Callable[[Sequence[str]], bool]
 
-
-class SemicolonRow(dict[str, Any]):
-    """A row of a file separated by semicolons, as spreadsheets save it where the decimal mark is a comma."""
-
-
-class Written(float):
-    """A JSON number that keeps its digits, such as `1.50`."""
-
-    def __init__(self, text: str) -> None:
-        self.text = text
-
-
-_DECODER = json.JSONDecoder(parse_float=Written, strict=False)
+_BETWEEN_VALUES = " \t\n,\ufeff"
+_DECODER = json.JSONDecoder(parse_float=JsonFloat, strict=False)
 
 
 def suffix_of(path: Path) -> str:
@@ -38,13 +31,17 @@ def suffix_of(path: Path) -> str:
 
 
 def read_file(path: Path, is_header: HeaderTest) -> Iterator[Row]:
-    """The file's rows. `is_header` tells a table's header from the titles above it."""
+    """Yield a file's rows. `is_header` tells the header of a CSV file from any title rows above it."""
     suffix = suffix_of(path)
     if suffix not in SUFFIXES:
         raise ConfigError(f"Can't tell the format of {path}. Save it as one of {', '.join(SUFFIXES)}.")
     try:
         if suffix == ".parquet":
-            yield from _parquet_rows(path)
+            import pyarrow.parquet as pq
+
+            with pq.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as table:
+                for batch in table.iter_batches(1024, use_threads=False):
+                    yield from batch.to_pylist()
             return
         opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
         with opener(path, "rt", encoding="utf-8-sig") as file:
@@ -53,14 +50,6 @@ def read_file(path: Path, is_header: HeaderTest) -> Iterator[Row]:
         raise ConfigError(f'{path} is not UTF-8 text. Save it as UTF-8 ("CSV UTF-8" in Excel).') from error
     except (OSError, EOFError, ValueError, RecursionError) as error:
         raise ConfigError(f"Can't read {path}: {error}") from error
-
-
-def _parquet_rows(path: Path) -> Iterator[Row]:
-    import pyarrow.parquet as pq
-
-    with pq.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
-        for batch in file.iter_batches(1024, use_threads=False):
-            yield from batch.to_pylist()
 
 
 def _json_rows(file: IO[str]) -> Iterator[Row]:
@@ -72,33 +61,42 @@ def _json_rows(file: IO[str]) -> Iterator[Row]:
                 yield row
 
 
-def _json_values(file: IO[str], chunk: int = 1 << 20) -> Iterator[tuple[int, Any]]:
-    """The values of a file, or of the array that it is, with their line numbers. They may span lines."""
-    text, at, line, in_array = "", 0, 1, False
-    while True:
-        while at < len(text) and (text[at] in " \t\n,\ufeff" or text[at] == "[]"[in_array]):
-            line += text[at] == "\n"
+def _json_values(file: IO[str]) -> Iterator[tuple[int, Any]]:
+    """Yield each value with its line number. A file is streamed for as long as it has one object on each line."""
+    for line, text in enumerate(file, 1):
+        if not (stripped := text.strip(_BETWEEN_VALUES)):
+            continue
+        try:
+            value, end = _DECODER.raw_decode(stripped) if stripped[0] == "{" else (None, 0)
+        except json.JSONDecodeError:
+            end = 0
+        if end == len(stripped):
+            yield line, value
+        else:
+            yield from _values_in_text(text + file.read(), line)
+
+
+def _values_in_text(text: str, line: int) -> Iterator[tuple[int, Any]]:
+    """Yield the items of an array, or values that follow one another, with their line numbers."""
+    at, in_array = 0, False
+    while at < len(text) or in_array:
+        start = at
+        if at < len(text) and (text[at] in _BETWEEN_VALUES or text[at] == ("]" if in_array else "[")):
             in_array ^= text[at] in "[]"
             at += 1
-        try:
-            value, end = _DECODER.raw_decode(text, at)
-        except json.JSONDecodeError as error:
-            cut_short = error.msg.startswith("Unterminated") or error.pos > len(text) - 16
-            if cut_short and (more := file.read(max(chunk, len(text) - at))):
-                text, at = text[at:] + more, 0
-                continue
-            if at == len(text) and not in_array:
-                return
-            line += text.count("\n", at, error.pos)
-            near = text[max(at, error.pos - 20) : error.pos + 20]
-            raise ValueError(f"line {line:,} is not valid JSON: {error.msg.removesuffix(' at')} at {near!r}.") from None
-        yield line, value
-        line += text.count("\n", at, end)
-        at = end
+        else:
+            try:
+                value, at = _DECODER.raw_decode(text, at)
+            except json.JSONDecodeError as error:
+                line += text.count("\n", at, error.pos)
+                cause, near = error.msg.removesuffix(" at"), text[max(at, error.pos - 20) : error.pos + 20]
+                raise ValueError(f"line {line:,} is not valid JSON: {cause} at {near!r}.") from None
+            yield line, value
+        line += text.count("\n", start, at)
 
 
 def _unwrap(value: Any) -> list[Any]:
-    """The rows in a value: itself, or those of a wrapper such as `{"data": [...]}`."""
+    """The rows in a JSON value. That is the value itself, unless it has a form such as `{"data": [...]}`."""
     if isinstance(value, dict) and value.keys().isdisjoint(("question", "problem", "prompt", "answer")):
         for key in ("data", "rows", "items", "records", "examples", "questions", "problems"):
             if isinstance(rows := value.get(key), list) and rows and isinstance(rows[0], dict):
@@ -137,7 +135,7 @@ def _table_rows(file: IO[str], is_header: HeaderTest) -> Iterator[Row]:
 
 
 def _find_header(lines: Sequence[str], is_header: HeaderTest) -> tuple[int, str]:
-    """The place of the header and its separator. Failing that, the first widest line, for errors to list columns."""
+    """The header's index and separator. With no header, use the first line of several cells, which the error lists."""
     splits = [
         (at, separator, [cell.strip() for cell in cells if cell.strip()])
         for at, line in enumerate(lines)

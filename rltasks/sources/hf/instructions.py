@@ -52,7 +52,7 @@ _MARKER = re.compile(
     | (?<=answer\ in\ )a\ box\b | \b[Bb]ox\ (?=(?:your|the)\ (?:final\ )?answer)""",
     re.VERBOSE,
 )
-_NOT_A_DRAWING = re.compile(  # as `Output: ####` may be
+_NOT_A_DRAWING = re.compile(  # tells an instruction from ASCII art, such as `Output: ####`
     r"answer|respon|reply|result|solution|number|boxed|final|your|\b(?:end|finish) with", re.IGNORECASE
 )
 _AFTER_ANSWER = re.compile(r"""nswer(?:[:>"'\]]| is\b| in a box)""")
@@ -89,7 +89,10 @@ _ABOUT_WORK = re.compile(r"\b(?:step|think|reason|problem\b|question\b)|[推思]
 
 
 class InstructionRemover:
-    """Call it on each text of a dataset. Rows tend to share their instruction, so it first tries the last one found."""
+    """Call it with a text to get the text without its instruction.
+
+    The rows of a dataset usually share one instruction, so it first tries the last one that it found.
+    """
 
     def __init__(self) -> None:
         self._before = self._after = ""
@@ -108,7 +111,7 @@ class InstructionRemover:
 
 
 def is_boilerplate(text: str) -> bool:
-    """Whether a text has only the words of generic instructions, as "Solve the problem step by step." has."""
+    """Whether a text uses only the words of generic instructions, like "Solve the problem step by step."."""
     return all(word[1] in _VOCABULARY for word in _WORD.finditer(text.lower().replace("’", "'")) if word[1])
 
 
@@ -143,7 +146,7 @@ def _without_markers(text: str) -> str:
 
 @lru_cache(maxsize=256)
 def _edit(sentence: str, after_another: bool) -> tuple[int, int, str] | None:
-    """The span of a masked sentence to replace, and its replacement. None if the sentence is no instruction."""
+    """The span to replace in a masked sentence and its replacement, or None if the sentence isn't an instruction."""
     marker = sentence.index("\0")
     if not (_ORDER.search(sentence) or (after_another and _EXAMPLE.match(sentence))):
         return None
@@ -166,17 +169,17 @@ def _edit(sentence: str, after_another: bool) -> tuple[int, int, str] | None:
 
 
 def _generic_end(sentence: str, before: int) -> int | None:
-    """Where a generic instruction starts that follows the question with no full stop between them."""
+    """Where a generic instruction starts, if it follows the question with no full stop between them."""
     openers = list(_OPENER.finditer(sentence, max(0, before - 200), before))
     if not openers or not is_boilerplate(sentence[openers[-1].start() :]):
         return None
     question = sentence[: openers[-1].start()].rstrip("(*").rstrip()
-    labelled = question.endswith((":", ",")) and is_boilerplate(question)  # as by "Important:"
+    labelled = question.endswith((":", ",")) and is_boilerplate(question)  # a label such as "Important:"
     return 0 if labelled or not _BULLET.sub("", question + " ").strip(" -") else len(question)
 
 
 def _trimmed(text: str) -> str:
-    """The text without the rest of an instruction at either end, such as "Think step by step."."""
+    """Remove what is left of an instruction at either end of a text, such as "Think step by step."."""
     text = text.strip()
     while _begins_generically(text) and (found := _BREAK.search(text, 0, 300)) and _is_aside(text[: found.end()]):
         text = text[found.end() :]

@@ -1,18 +1,16 @@
 """Finding a dataset's rows, on the Hub or on disk, and deciding which are for training and which for evaluation."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from rltasks.errors import ConfigError, check_names, unknown
-from rltasks.sources.hf.columns import cell_of
+from rltasks.sources.hf.cells import Row, cell_of
 from rltasks.sources.hf.files import SUFFIXES, HeaderTest, read_file, suffix_of
 from rltasks.sources.hf.presets import Preset, find_preset, is_benchmark
-from rltasks.sources.hf.rows import Part, Row
 from rltasks.task import Split
 
 USES: dict[str, Split | None] = {"train": "train", "test": "test", "both": None}
@@ -24,28 +22,36 @@ _SPLIT_WORDS = {
 }
 _NOT_DATA = ("dataset_info.json", "dataset_infos.json")
 _SHARD = re.compile(r"-\d+-of-\d+.*|\..*")
-_PLUMBING = re.compile(r"data|default|snapshots|[0-9a-f]{40}")  # folders inside a copy of a Hub repository
+_HUB_FOLDER = re.compile(r"data|default|snapshots|[0-9a-f]{40}")  # folders inside a copy of a Hub repository
 
-Found = dict[str, list[Part]]  # by the source's name for the split
+
+@dataclass
+class DatasetPart:
+    """The rows of one file, or of one split of a Hub dataset."""
+
+    label: str  # names the part in messages
+    rows: Iterable[Row]
+    source_split: str  # what the dataset calls the split, such as "validation"
+    files: Sequence[Path]  # where the rows are read from; empty if they are in memory
+    split: Split | None = None  # what the rows are used for. If it is None, each problem's key decides.
 
 
 def preset_of(name: str) -> Preset:
-    """The preset of a Hub id, or of a folder named after one. Without one, an empty preset."""
+    """The preset for a Hub id or for a folder named after one. Other datasets get an empty preset."""
     path = Path(name).expanduser()
     return find_preset(path.name if path.is_dir() else name) or Preset(name)
 
 
 def find_parts(
     name: str,
-    *,
     subset: str | Sequence[str] | None = None,
     split: str | None = None,
     test_split: str | None = None,
     revision: str | None = None,
     use: str | None = None,
     is_header: HeaderTest = lambda cells: len(cells) > 1,
-) -> list[Part]:
-    """The parts of a Hub dataset, file or folder, each marked with the split that it feeds."""
+) -> list[DatasetPart]:
+    """The parts of a Hub dataset, file or folder, each marked for training, evaluation or both."""
     if not name.strip():
         raise ConfigError("`hf:` needs a dataset or a path after it, as in hf:openai/gsm8k or hf:data/mine.jsonl.")
     if use is not None:
@@ -58,7 +64,7 @@ def find_parts(
             raise ConfigError(f"{name} is local, so it has no `{'subset' if revision is None else 'revision'}`.")
         if path.is_dir():
             subsets = subsets or [one for one in preset.subsets if (path / one).is_dir()]
-            found = _merge([_in_folder(_subfolder(path, one), is_header) for one in subsets or [""]])
+            found = [part for one in subsets or [""] for part in _in_folder(path, one, is_header)]
             title = _title(path.resolve())
         else:
             found = _in_file(name, path, is_header, by_column=use is None)
@@ -66,19 +72,19 @@ def find_parts(
     elif suffix_of(path) in SUFFIXES or name.startswith((".", "/", "~")) or name.count("/") > 1:
         raise ConfigError(f"There is no file or folder {path.absolute()}.")
     else:
-        found = _merge([_on_hub(preset.hub_id, one or None, revision) for one in subsets or preset.subsets or [""]])
-        if use is None and list(found) == ["train"] and _split_named(title) == "test":
+        found = [part for one in subsets or preset.subsets or [""] for part in _on_hub(preset.hub_id, one, revision)]
+        if use is None and {part.source_split for part in found} == {"train"} and _split_named(title) == "test":
             use = "test"
-    return _assign(name, found, split, test_split, use, is_benchmark(title, "test" in found or "validation" in found))
+    return _assign(name, found, split, test_split, use, title)
 
 
 def _title(folder: Path) -> str:
     """The name of the dataset that a folder holds."""
-    return next((step for step in reversed(folder.parts) if not _PLUMBING.fullmatch(step)), "")
+    return next((step for step in reversed(folder.parts) if not _HUB_FOLDER.fullmatch(step)), "")
 
 
-def _in_file(label: str, path: Path, is_header: HeaderTest, by_column: bool) -> Found:
-    """A file's rows by split, which its name tells, or else a column named `split` or verl's `extra_info.split`."""
+def _in_file(label: str, path: Path, is_header: HeaderTest, by_column: bool) -> list[DatasetPart]:
+    """A file's parts. Its name gives their split, or else its `split` column or verl's `extra_info.split` does."""
     named = _split_named(path.name)
     first = next(read_file(path, is_header), {}) if by_column and not named else {}
     column = next((name for name in first if name.strip().lower() == "split"), "extra_info.split")
@@ -93,13 +99,16 @@ def _in_file(label: str, path: Path, is_header: HeaderTest, by_column: bool) -> 
     if column in first or split_of(first) != "train":
         splits = sorted(set(map(split_of, read_file(path, is_header))))
     if len(splits) == 1:
-        return {splits[0]: [Part(label, read_file(path, is_header))]}
-    return {split: [Part(f"{label}, split {split}", rows(split))] for split in splits}
+        return [DatasetPart(label, read_file(path, is_header), splits[0], [path])]
+    return [DatasetPart(f"{label}, split {split}", rows(split), split, [path]) for split in splits]
 
 
 def _assign(
-    name: str, found: Found, split: str | None, test_split: str | None, use: str | None, benchmark: bool
-) -> list[Part]:
+    name: str, parts: list[DatasetPart], split: str | None, test_split: str | None, use: str | None, title: str
+) -> list[DatasetPart]:
+    """Keep the parts that the options `split`, `test_split` and `use` ask for, and set what each is used for."""
+    found = list(dict.fromkeys(part.source_split for part in parts))
+    benchmark = is_benchmark(title, has_test_split="test" in found or "validation" in found)
     for given in (split, test_split):
         if given is not None and str(given) not in found:
             raise ConfigError(f"{name} has no split {given!r}. It has: {', '.join(found)}.")
@@ -110,37 +119,25 @@ def _assign(
             raise ConfigError(f"{name} has the splits {', '.join(found)}. Choose one with `split`.")
         trainable = "train" if "train" in others else next(iter(others), None)
         split = (own_test or trainable) if use == "test" or benchmark else (trainable or own_test)
-    split = str(split or next(iter(found)))
+    split = str(split or found[0])
     if use is None and (benchmark or split == own_test or _split_named(split) in ("test", "validation")):
         use = "train" if test_split not in (None, split) else "test"
     feeds = {split: USES[use or "both"]}
     if own_test not in (None, split) and (use is None or test_split):
         feeds = {split: "test" if use == "test" else "train", str(own_test): "test"}
-    return [replace(part, split=fed) for key, fed in feeds.items() for part in found[key]]
+    return [replace(part, split=fed) for key, fed in feeds.items() for part in parts if part.source_split == key]
 
 
 @lru_cache(maxsize=64)
 def _split_named(name: str) -> str | None:
-    """The split that a name such as `test.csv`, `gsm8k_train.jsonl` or `test-00000-of-00001.parquet` tells."""
+    """The split in a name such as `test.csv`, `gsm8k_train.jsonl` or `test-00000-of-00001.parquet`."""
     named = {_SPLIT_WORDS[word] for word in re.findall("[a-z]+", name.lower()) if word in _SPLIT_WORDS}
     return next((split for split in ("train", "test", "validation") if split in named), None)
 
 
-def _merge(founds: Sequence[Found]) -> Found:
-    merged: Found = defaultdict(list)
-    for found in founds:
-        for split, parts in found.items():
-            merged[split] += parts
-    return dict(merged)
-
-
-def _subfolder(folder: Path, subset: str) -> Path:
-    if not (folder / subset).is_dir():
-        raise unknown(f"subset of {folder}", subset, (path.name for path in folder.iterdir() if path.is_dir()))
-    return folder / subset
-
-
-def _in_folder(folder: Path, is_header: HeaderTest) -> Found:
+def _in_folder(root: Path, subset: str, is_header: HeaderTest) -> list[DatasetPart]:
+    if not (folder := root / subset).is_dir():
+        raise unknown(f"subset of {root}", subset, (path.name for path in root.iterdir() if path.is_dir()))
     if (folder / "dataset_dict.json").exists() or (folder / "state.json").exists() and any(folder.glob("*.arrow")):
         import datasets
 
@@ -159,27 +156,28 @@ def _in_folder(folder: Path, is_header: HeaderTest) -> Found:
     homes = {files[path].parts[0] for path in named if len(files[path].parts) > 1}
     if len(subsets := sorted(home for home in homes if not _split_named(home))) > 1:
         raise ConfigError(f"{folder} has the subsets {', '.join(subsets)}. Choose with `subset`.")
-    return _merge([{split: [Part(str(path), read_file(path, is_header))]} for path, split in named.items()])
+    return [DatasetPart(str(path), read_file(path, is_header), split, [path]) for path, split in named.items()]
 
 
-def _on_hub(hub_id: str, subset: str | None, revision: str | None) -> Found:
+def _on_hub(hub_id: str, subset: str, revision: str | None) -> list[DatasetPart]:
     import datasets
 
     try:
-        loaded = datasets.load_dataset(hub_id, subset, revision=None if revision is None else str(revision))
+        loaded = datasets.load_dataset(hub_id, subset or None, revision=None if revision is None else str(revision))
     except Exception as error:  # the library and its HTTP client share no base class
         if "Config name is missing" in str(error):
             listed = re.search(r"\[.*\]", str(error))
             raise ConfigError(f"{hub_id} has the subsets {listed and listed[0]}. Choose with `subset`.") from error
-        raise ConfigError(f"{hub_id} is no local path, and loading it from the Hub failed: {error}") from error
+        raise ConfigError(f"{hub_id} is not a local path, and loading it from the Hub failed: {error}") from error
     return _splits(f"{hub_id} ({subset})" if subset else hub_id, loaded)
 
 
-def _splits(label: str, loaded: Any) -> Found:
-    return {str(split): [Part(f"{label}, split {split}", _dataset_rows(rows))] for split, rows in loaded.items()}
+def _splits(label: str, loaded: Any) -> list[DatasetPart]:
+    files = {split: [Path(file["filename"]) for file in rows.cache_files] for split, rows in loaded.items()}
+    return [DatasetPart(f"{label}, split {key}", _dataset_rows(loaded[key]), str(key), files[key]) for key in loaded]
 
 
 def _dataset_rows(dataset: Any) -> Iterator[Row]:
-    """Rows as stored, so that images and audio are never decoded."""
+    """Yield the rows of a `datasets.Dataset` without decoding images or audio."""
     for batch in dataset.with_format("arrow").iter(1024):
         yield from batch.to_pylist()

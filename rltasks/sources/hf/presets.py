@@ -1,4 +1,4 @@
-"""What well-known datasets need beyond what their column names tell."""
+"""The default options of well-known datasets, and the names of benchmarks."""
 
 import re
 from typing import NamedTuple
@@ -11,22 +11,14 @@ class Preset(NamedTuple):
     ground_truth: str | None = None
 
 
-_MATH_SUBJECTS = (
-    "algebra",
-    "counting_and_probability",
-    "geometry",
-    "intermediate_algebra",
-    "number_theory",
-    "prealgebra",
-    "precalculus",
-)
+_MATH_SUBJECTS = "algebra counting_and_probability geometry intermediate_algebra number_theory prealgebra precalculus"
 PRESETS = (
     Preset("openai/gsm8k", ("main",)),
     Preset("HuggingFaceH4/aime_2024"),
     Preset("di-zhang-fdu/AIME_1983_2024"),
     Preset("MathArena/aime_2025"),
     Preset("HuggingFaceH4/MATH-500"),
-    Preset("EleutherAI/hendrycks_math", _MATH_SUBJECTS, "solution", "boxed"),
+    Preset("EleutherAI/hendrycks_math", tuple(_MATH_SUBJECTS.split()), "solution", "boxed"),
     Preset("open-r1/DAPO-Math-17k-Processed", ("all",), "solution"),
     Preset("agentica-org/DeepScaleR-Preview-Dataset", (), "answer"),
     Preset("trl-lib/DeepMath-103K", (), "solution"),
@@ -49,7 +41,7 @@ def find_preset(name: str) -> Preset | None:
 
 
 def is_benchmark(name: str, has_test_split: bool) -> bool:
-    """Whether a dataset or file of this name is an exam, even though the Hub calls an only split `train`."""
+    """Whether the name is a benchmark's. Its split can't tell us, because the Hub calls a single split `train`."""
     if _BENCHMARK.search(name):
         return True
     return not has_test_split and "train" not in name.lower() and _EVALUATION.search(name) is not None

@@ -1,4 +1,4 @@
-"""From a row's answer cell to the references that it accepts, or to the reason why it has none."""
+"""Reading the reference answers of a row, and dropping rows that have none."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -7,14 +7,13 @@ from typing import Any
 
 from rltasks.errors import ConfigError
 from rltasks.scoring.compare import NUMBER
-from rltasks.sources.hf.columns import ambiguous, cell_of
-from rltasks.sources.hf.files import SemicolonRow
-from rltasks.sources.hf.golds import GROUND_TRUTHS, WORD, alternatives, check_latex, listed, parsed, text_of, uncounted
-from rltasks.sources.hf.rows import Row, Unusable
+from rltasks.sources.hf.cells import Row, SemicolonRow, Unusable, cell_of, check_latex, parsed, text_of, texts_in
+from rltasks.sources.hf.columns import ambiguous
+from rltasks.sources.hf.ground_truth import GROUND_TRUTHS, WORD, alternatives, without_counted_noun
 from rltasks.sources.hf.scorer import RowScorer
 from rltasks.task import Problem
 
-MAX_GOLD_WORDS = 20  # an unmarked cell with more is a worked solution
+MAX_GOLD_WORDS = 20  # a longer cell with no marked answer is a worked solution
 
 _NO_ANSWER = ("n/a", "#n/a", "<na>", "nan", "null", "#value!", "#ref!", "#div/0!", "#name?", "#num!", "?")
 _PLACEHOLDER = re.compile(
@@ -27,12 +26,14 @@ _COMMA_NUMBER = re.compile(r"[-−]?(?:\d+|\d{1,3}(?:\.\d{3})+),\d+|[-−]?[1-9]
 
 
 @dataclass
-class References:
+class ReferenceReader:
+    """Reads reference answers ("golds") as the options `ground_truth` and `decimal_mark` say."""
+
     ground_truth: str | Callable[[Any], Any]
     decimal_mark: str | None
 
     def of(self, row: Row, columns: Sequence[str], scoring: str) -> tuple[Any, list[str]]:
-        """The answer's cell, and the references that it accepts. The scoring "text" takes an option's text as it is."""
+        """The answer cell and the answers that it accepts. If `scoring` is "text", the cell is taken unchanged."""
         if len(columns) == 1:
             return (cell := cell_of(row, columns[0])), self._golds(cell, scoring, row)
         cells = [cell for column in columns if (cell := cell_of(row, column)) not in (None, "")] or [None]
@@ -48,7 +49,7 @@ class References:
 
     def _golds(self, cell: Any, scoring: str, row: Row) -> list[str]:
         if self.ground_truth == "auto" and (type(cell) is int or (isinstance(cell, str) and cell.isdecimal())):
-            return [str(cell)]  # the common case, which none of the rest would change
+            return [str(cell)]  # a whole number, which is the common case
         if isinstance(cell, str):
             check_latex(cell)
         if callable(self.ground_truth):
@@ -57,12 +58,12 @@ class References:
             except Exception as error:
                 raise ConfigError(f"`ground_truth` failed on {cell!r:.80}: {error!r}") from error
             return alternatives(_required(gold, cell))
-        if scoring == "text":  # any tidying would tell the right option from the wrong ones
+        if scoring == "text":  # tidying only the right option would make it stand out from the wrong ones
             return [_required(text_of(cell), cell)]
         literal = self.ground_truth == "direct" or scoring == "custom"
         if not literal and isinstance(cell, str) and cell.startswith("{") and "ground_truth" in cell:
-            cell = inner.get("ground_truth") if isinstance(inner := parsed(cell), dict) else cell  # verl's, in a table
-        if literal or not (items := listed(cell)):
+            cell = inner.get("ground_truth") if isinstance(inner := parsed(cell), dict) else cell  # as verl saves it
+        if literal or not (items := texts_in(cell)):
             gold = self._gold(text_of(cell), scoring, row)
             if gold[0] == "[" and not literal and gold[-1] == "]" and NUMBER.fullmatch(gold[1:-1]):
                 return [gold[1:-1], gold]
@@ -93,7 +94,7 @@ class References:
                 raise Unusable("no_answer", detail, declared=True)
             if _TEST_CASES.match(gold):
                 raise Unusable("not_text", f"{gold!r:.80} holds test cases. Give a function as `scoring`.")
-            gold = uncounted(gold)
+            gold = without_counted_noun(gold)
         if scoring == "math" and len(gold) > 2 * MAX_GOLD_WORDS and len(WORD.findall(gold)) > MAX_GOLD_WORDS:
             raise Unusable("no_answer", f"{gold!r:.80} marks no final answer. Set `ground_truth`.")
         return _required(gold, text)
@@ -115,6 +116,6 @@ def _required(gold: str, cell: Any) -> str:
 
 
 def _same(one: str, other: str) -> bool:
-    """Whether two references are plainly spellings of one answer."""
+    """Whether two references are the same answer, as far as can be told without algebra."""
     pairs = ((one, other), (other, one))
     return one == other or any(RowScorer().quick_score(answer, Problem("", gold)) == 1 for answer, gold in pairs)

@@ -1,4 +1,4 @@
-"""Scoring a dataset's problems. Each problem names its own method, so one light scorer serves every dataset."""
+"""Scoring a dataset's problems. Each problem names its scoring method, so the scorer needs no access to the rows."""
 
 from collections.abc import Callable
 from fractions import Fraction
@@ -6,21 +6,24 @@ from fractions import Fraction
 from rltasks.errors import TaskError
 from rltasks.scoring import math
 from rltasks.scoring.compare import same_text
-from rltasks.sources.hf.choices import LETTERS, listed, pick
+from rltasks.sources.hf.choices import LETTERS, pick
+from rltasks.sources.hf.options import listed
 from rltasks.task import Problem, Task
 
 SCORINGS = ("math", "exact", "numeric", "numeric_tolerance", "multiple_choice")
 DEFAULT_TOLERANCE = 0.01
 
 ScoringFunction = Callable[[str, str], float]
-SameMath = Callable[[str, str, str], bool]  # of an answer, a gold and a question
+SameMath = Callable[[str, str, str], bool]  # takes an answer, a reference and the question
 
 
 class _NeedsAlgebra(Exception):
-    pass
+    """The comparison needs SymPy, so it must run in a worker."""
 
 
 class RowScorer(Task):
+    """Scores the problems of any dataset. `function` is the user's own `scoring` function, if there is one."""
+
     def __init__(self, function: ScoringFunction | None = None) -> None:
         self.function = function
 
@@ -60,10 +63,8 @@ def _without_algebra(answer: str, gold: str, question: str) -> bool:
 
 
 def _score(answer: str, problem: Problem, same_math: SameMath) -> float:
-    for gold in (str(problem.answer), *problem.data.get("also", ())):
-        if _is_right(answer, gold, problem, same_math):
-            return 1.0
-    return 0.0
+    golds = (str(problem.answer), *problem.data.get("also", ()))
+    return float(any(_is_right(answer, gold, problem, same_math) for gold in golds))
 
 
 def _is_right(answer: str, gold: str, problem: Problem, same_math: SameMath) -> bool:

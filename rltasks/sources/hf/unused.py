@@ -1,4 +1,4 @@
-"""Refusing a dataset that keeps part of its questions in a column that nothing reads."""
+"""Refusing a dataset that keeps part of its questions in a column that the prompt would leave out."""
 
 import re
 from collections import Counter
@@ -8,14 +8,14 @@ from functools import lru_cache
 from typing import Any
 
 from rltasks.errors import ConfigError
-from rltasks.sources.hf.columns import Columns, Layout, cell_of
+from rltasks.sources.hf.cells import Row, Unusable, cell_of
+from rltasks.sources.hf.columns import ColumnFinder, ColumnRoles
 from rltasks.sources.hf.instructions import is_boilerplate
-from rltasks.sources.hf.rows import Row, Unusable
 
-SAMPLE = 64  # this many rows are looked at first, and then one in this many
-LONG = 200  # characters: a remark this long may well be part of the question
+SAMPLE = 64  # the first 64 rows are checked, and then every 64th
+LONG = 200  # characters. A remark this long may well be part of the question
 
-# A column with one of these words in its name is about the question or its solution, and is no part of it.
+# A column with one of these words in its name describes the question or its solution, and isn't part of it.
 _ABOUT_WORDS = """
     solution sol answer rationale explanation reasoning reason cot thought thinking step trace trajectory attempt
     generation generated response output completion prediction pred reply chosen rejected message conversation proof
@@ -26,18 +26,10 @@ _ABOUT_WORDS = """
     keyword title name difficulty contest competition exam dataset original raw translation translated en zh
 """
 _ABOUT = frozenset(_ABOUT_WORDS.split())
-_PART = {
-    "document",
-    "body",
-    "story",
-    "passage",
-    "context",
-    "background",
-    "setup",
-    "premise",
-}  # these outweigh the above
-_REMARKS = {"note", "comment", "remark", "hint", "support"}  # these are usually asides, but may be anything
-_SUBJECTS = {"code", "program", "equation", "review", "title"}  # a question that never changes may be about these
+# These words mark a column that may be part of the question, even if its name also has a word from `_ABOUT`.
+_PART = {"document", "body", "story", "passage", "context", "background", "setup", "premise"}
+_REMARKS = {"note", "comment", "remark", "hint", "support"}  # such columns are usually not needed for the answer
+_SUBJECTS = {"code", "program", "equation", "review", "title"}  # a fixed question, like "Solve it.", may refer to these
 _NAME_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+")
 _SENTENCE_END = re.compile(r"[.?!](?:\s|$)|[。？！\n]")
@@ -45,48 +37,45 @@ _DIGIT = re.compile(r"\d")
 _WORKED = re.compile(r"\\boxed|####|</think>|\banswer(?: is\b|:)", re.IGNORECASE)
 
 
-def watch_unused(rows: Iterable[Row], columns: Columns, label: str) -> Iterator[Row]:
-    """Pass the rows on, and raise an error if a column that nothing reads often holds text that the prompt lacks."""
+def watch_unused(rows: Iterable[Row], columns: ColumnFinder, label: str) -> Iterator[Row]:
+    """Yield the rows unchanged. Raise an error if an unused column often holds text that the prompt lacks."""
     filled: Counter[str] = Counter()
     missed: Counter[str] = Counter()
-    examples: dict[str, str] = {}
+    examples: dict[str, tuple[Any, str]] = {}
     templates: dict[str, str] = {}
     asked: dict[str, Row] = {}  # the first row with each question, among the first rows
 
-    def look(row: Row, layout: Layout) -> None:
-        shown = " ".join(str(cell_of(row, name)) for name in (*layout.before, *layout.question, *layout.choices))
+    def look(row: Row, roles: ColumnRoles) -> None:
+        shown = " ".join(str(cell_of(row, name)) for name in (*roles.before, *roles.question, *roles.choices))
         twin = asked.setdefault(shown, row) if len(asked) < SAMPLE else row
-        clash = cell_of(twin, layout.answer[0]) != cell_of(row, layout.answer[0])  # so another column must decide
-        for name in layout.unused:
-            suspect = _may_matter(name) or (clash and name.lower() in _SUBJECTS)
-            if row[name] in (None, "") or not suspect:
+        clash = cell_of(twin, roles.answer[0]) != cell_of(row, roles.answer[0])  # the same question has two answers
+        for name in roles.unused:
+            if row[name] in (None, "") or not (_may_matter(name) or (clash and name.lower() in _SUBJECTS)):
                 continue
             filled[name] += 1
-            decides = clash and twin.get(name) != row[name] and isinstance(row[name], str | list) and not layout.media
-            if decides or _adds_to_question(name, shown, row, layout, templates):
+            decides = clash and twin.get(name) != row[name] and isinstance(row[name], str | list) and not roles.media
+            if decides or _adds_to_question(name, shown, row, roles, templates):
                 missed[name] += 1
-                examples.setdefault(name, _error(label, name, _text(row[name]) or row[name], layout.question[0]))
+                examples.setdefault(name, (_text(row[name]) or row[name], roles.question[0]))
 
     def judge(least: int) -> None:
         for name, count in missed.items():
             if count >= least and count > filled[name] / 4:
-                raise ConfigError(examples[name])
+                text, question = examples[name]
+                raise ConfigError(
+                    f"The column {name!r} of {label} holds text that the model would not see, such as {text!r:.80}. "
+                    f"If it is part of the question, set `question_column: {[name, question]}`. "
+                    f"If not, set `ignore_columns: {[name]}`."
+                )
 
     for number, row in enumerate(rows, 1):
         if number < SAMPLE or number % SAMPLE == 0:
             with suppress(Unusable, ConfigError):  # converting the row reports these
-                look(row, columns.layout(row))
+                look(row, columns.roles(row))
         if number % SAMPLE == 0:
             judge(least=3)
         yield row
     judge(least=1)
-
-
-def _error(label: str, name: str, text: Any, question: str) -> str:
-    return (
-        f"The column {name!r} of {label} holds text that the model would not see, such as {text!r:.80}. If it is part "
-        f"of the question, set `question_column: {[name, question]}`. If not, set `ignore_columns: {[name]}`."
-    )
 
 
 @lru_cache(maxsize=1024)
@@ -104,13 +93,11 @@ def _text(cell: Any) -> str:
     if isinstance(cell, Mapping):
         return " ".join(_text(value) for key, value in cell.items() if _may_matter(str(key)) and key != "role").strip()
     if isinstance(cell, list):
-        return " ".join(
-            _text(item) for item in cell if not (isinstance(item, str) and item.isascii() and " " not in item)
-        )
+        return " ".join(_text(one) for one in cell if not (isinstance(one, str) and one.isascii() and " " not in one))
     return cell.strip() if isinstance(cell, str) else ""
 
 
-def _adds_to_question(name: str, shown: str, row: Row, layout: Layout, templates: dict[str, str]) -> bool:
+def _adds_to_question(name: str, shown: str, row: Row, roles: ColumnRoles, templates: dict[str, str]) -> bool:
     """Whether a cell is prose that is neither a worked solution nor a copy of what the prompt already has."""
     text = _text(row[name])
     words = _WORD.findall(text[:LONG])
@@ -118,17 +105,14 @@ def _adds_to_question(name: str, shown: str, row: Row, layout: Layout, templates
         prose = len(words) >= 4
     else:
         prose = " " in text and sum(map(str.isalpha, words)) >= 8
-    if not prose:
-        return False
-    if _WORKED.search(text) or is_boilerplate(text):
+    if not prose or _WORKED.search(text) or is_boilerplate(text):
         return False
     if not _name_words(name).isdisjoint(_REMARKS) and len(text) < LONG:
-        numeric = _DIGIT.match(str(cell_of(row, layout.answer[0])))
+        numeric = _DIGIT.match(str(cell_of(row, roles.answer[0])))
         return bool(numeric and _DIGIT.search(text) and not _DIGIT.search(shown))
-    if (question := _text(cell_of(row, layout.question[0]))) and question in text:
-        for cell in sorted((cell for other, cell in row.items() if other != name and isinstance(cell, str)), key=len)[
-            ::-1
-        ]:
+    if (question := _text(cell_of(row, roles.question[0]))) and question in text:
+        others = [cell for other, cell in row.items() if other != name and isinstance(cell, str)]
+        for cell in sorted(others, key=len)[::-1]:
             text = text.replace(cell.strip(), "")
         if templates.setdefault(name, text) == text:  # a fixed template around other columns
             return False

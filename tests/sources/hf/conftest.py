@@ -5,6 +5,13 @@ from rltasks.sources import load_task
 from tests.support.dataset_files import problems, write
 
 
+@pytest.fixture(autouse=True)
+def cache_folder(tmp_path_factory, monkeypatch):
+    """Each test has its own cache, in place of the user's."""
+    monkeypatch.setenv("HF_DATASETS_CACHE", str(root := tmp_path_factory.mktemp("cache")))
+    return root / "rltasks"
+
+
 @pytest.fixture
 def load(tmp_path):
     """The problems of a test file with these rows."""

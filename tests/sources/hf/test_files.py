@@ -1,15 +1,12 @@
 """Files as people save them give the same problems, or an error that names the cause."""
 
 import gzip
-import io
 import json
-import random
 
 import pytest
 
 from rltasks.errors import ConfigError
 from rltasks.sources import load_task
-from rltasks.sources.hf.files import _json_values
 
 EXPECTED = [('Say "hi", twice;\nthen café?', "025"), ("Half of 3?", "1.50")]
 FIRST = '"Say ""hi"", twice;\nthen café?"'
@@ -39,6 +36,10 @@ SAME = {
     "mixed_case.jsonl": JSONL.replace("answer", "Answer", 1),
     "pretty.jsonl": "".join(json.dumps(row, indent=2) for row in ROWS),
     "array.jsonl": json.dumps(ROWS, indent=1),
+    "one_line.json": json.dumps(ROWS),
+    "trailing_comma.json": "[\n" + JSONL.replace("}\n", "},\n") + "]",
+    "then_pretty.jsonl": json.dumps(ROWS[0]) + "\n" + json.dumps(ROWS[1], indent=2),
+    "joined.jsonl": "".join("\ufeff" + line for line in JSONL.splitlines(keepends=True)),
     "lines.json": JSONL,
     "wrapped.json": json.dumps({"version": 1, "data": ROWS}),
     "packed.jsonl.gz": gzip.compress(JSONL.encode()),
@@ -55,6 +56,7 @@ REFUSED = {
     "blank.csv": (",,\n,,\n", "has no rows"),
     "header.csv": ("question,answer\n", "has no rows"),
     "cut.jsonl": (JSONL[:-9], "line 2 is not valid JSON"),
+    "late.json": ("[\n" + JSONL.replace("}\n", "},\n") + "{oops}]", "line 4 is not valid JSON"),
     "cut.json": (json.dumps(ROWS)[:-1], "not valid JSON"),
     "latex.jsonl": ('{"question": "Root?", "answer": "\\sqrt2"}', "line 1 is not valid JSON: Invalid .escape"),
     "formfeed.jsonl": ('{"question": "Half?", "answer": "\\frac12"}', "Row 1 .*backslash"),
@@ -90,9 +92,8 @@ def test_a_missing_file_is_not_looked_for_on_the_hub(tmp_path, monkeypatch):
         load_task("hf:data/mine.jsonl", {})
 
 
-def test_json_reads_alike_wherever_the_chunks_end():
-    rng = random.Random(0)
-    for _ in range(200):
-        values = [{"k": rng.choice(['a"]\n😀' * rng.randrange(9), -1.5e-7, None, [True, {}]])} for _ in range(5)]
-        text = rng.choice([json.dumps(values, indent=rng.choice([None, 20])), "\n".join(map(json.dumps, values))])
-        assert [value for _, value in _json_values(io.StringIO(text), rng.randint(1, 40))] == values
+def test_no_value_takes_the_type_of_its_column(tmp_path):
+    cells = ['"025"', "1", "1.0", "1e3", "123456789012345678901234567890", '"2024-01-02"', "true", '"\\ud83d"']
+    content = "".join(f'{{"question": "Case {at}?", "answer": {cell}}}\n' for at, cell in enumerate(cells))
+    golds = ["025", "1", "1.0", "1e3", "123456789012345678901234567890", "2024-01-02", "True", "\ud83d"]
+    assert [gold for _, gold in read(tmp_path / "a.jsonl", content)] == golds

@@ -1,6 +1,5 @@
 """Public datasets' layouts, with rows of our own: each is read right, or refused with the option that settles it."""
 
-# ruff: noqa: F811 (the fixtures are those of test_hf)
 import random
 from collections import Counter
 
