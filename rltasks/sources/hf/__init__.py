@@ -16,7 +16,8 @@ from rltasks.sources.hf.cache import cache_key
 from rltasks.sources.hf.columns import ColumnFinder
 from rltasks.sources.hf.converter import RowConverter
 from rltasks.sources.hf.ground_truth import GROUND_TRUTHS
-from rltasks.sources.hf.parts import DatasetPart, find_parts, preset_of
+from rltasks.sources.hf.parts import DatasetPart, find_parts
+from rltasks.sources.hf.presets import preset_of
 from rltasks.sources.hf.references import ReferenceReader
 from rltasks.sources.hf.rows import RowTask
 from rltasks.sources.hf.scorer import DEFAULT_TOLERANCE, SCORINGS, RowScorer, ScoringFunction

@@ -1,7 +1,9 @@
-"""Multiple choice: reading a row's options, and finding which of them an answer names."""
+"""Multiple choice: reading options from a row's cells or a question's text, and finding which one an answer names."""
 
 import re
 from collections.abc import Callable, Mapping
+from functools import lru_cache
+from itertools import pairwise
 from string import ascii_uppercase as LETTERS
 from typing import Any
 
@@ -9,11 +11,16 @@ from rltasks.errors import ConfigError
 from rltasks.scoring.compare import same_answer
 from rltasks.scoring.spelling import spellings
 from rltasks.sources.hf.cells import Unusable, parsed, text_of
-from rltasks.sources.hf.options import FORMATTED_LETTER
 
-_LEAD = re.compile(r"(?:(?:the )?(?:correct |final )?(?:answer|option|choice)(?: is)?:?\s+)?", re.IGNORECASE)
+_LEAD = re.compile(r"^(?:the )?(?:correct |final )?(?:answer|option|choice)(?: is)?:?\s+", re.IGNORECASE)
 _LETTERED = re.compile(r"[(\[]?([A-Za-z])(?:[)\]]?|(?:[)\]]|[.:](?=\s)|\s+-)\s*(\S.*))", re.DOTALL)
 _LETTER_LAST = re.compile(r"(.*\S) \((?:option |choice )?([A-Z])\)", re.DOTALL)
+_FORMATTED_LETTER = re.compile(r"(?:\\(?:text|math)[a-z]* ?\{|\*\*) ?(\(?[A-Za-z][).:]?)[ \\~]*(?:\}|\*\*)(?:\\ |~)?")
+_ANY_LABEL = re.compile(r"(?<!\b[fghP])\(([A-Ka-k])\)|(?<![^\s$])([A-Ka-k])(?:\)|[.:](?![a-z]))")
+_CAPITAL_LABEL = re.compile(r"([A-J])(?<![^\s${}(].)(?<!\w\(.)[).:]")
+_LABEL_B = re.compile(r"B[).:]")
+_SPACING = re.compile(r"\\q?quad|\\\\(?=\s*$)|(?<!\\)\$|^(?:\s|~|\\ )+")
+_HEADING = re.compile(r"\n\s*(?:answer )?(?:options|choices):?\s*\Z", re.IGNORECASE)
 
 Comparison = Callable[[str, str], bool]
 
@@ -61,8 +68,7 @@ def pick(answer: str, options: Mapping[str, str], same: Comparison = same_answer
 
     `options` is empty if they are unknown. `same` compares the answer with the options if it is the text of none.
     """
-    lead = _LEAD.match(answer)
-    bare = spellings(FORMATTED_LETTER.sub(r"\1 ", answer[lead.end() if lead else 0 :]))[0]
+    bare = spellings(_FORMATTED_LETTER.sub(r"\1 ", _LEAD.sub("", answer)))[0]
     letter, rest = _letter_and_text(bare)
     named = _by_text(bare, options)
     if letter and not rest and (letter in options or not options) and not (bare.islower() and named):
@@ -77,6 +83,53 @@ def pick(answer: str, options: Mapping[str, str], same: Comparison = same_answer
     if len(named) > 1:  # options with equal values, such as 1/2 and 2/4
         named = [one for one in named if re.findall(r"\d+", options[one]) == re.findall(r"\d+", bare)]
     return named[0] if len(named) == 1 else None
+
+
+@lru_cache(maxsize=1024)
+def listed(question: str) -> dict[str, str]:
+    """The options of the longest list in a question, by their letters."""
+    text = _FORMATTED_LETTER.sub(r" \1 ", question)
+    labels = max(reversed(_label_runs(_ANY_LABEL, text, "AaF")), key=len, default=[])  # the ACT also starts at F
+    if len(labels) < 2:
+        return {}
+    texts = [text[label.end() : following.start()] for label, following in pairwise(labels)]
+    texts.append(text[labels[-1].end() :].strip().partition("\n")[0])
+    return {
+        _letter(label).upper(): _SPACING.sub("", option).strip().rstrip(",;").removesuffix(" or").rstrip(", ")
+        for label, option in zip(labels, texts, strict=True)
+    }
+
+
+def split_options(question: str) -> tuple[str, list[str]]:
+    """Split a question that ends with options into the text before them and the text of each option.
+
+    This accepts fewer styles of label than `listed`, because a false find would remove a row or alter a prompt.
+    """
+    if not _LABEL_B.search(question) or not (runs := _label_runs(_CAPITAL_LABEL, question, "A")):
+        return question, []
+    labels = runs[-1]
+    starts = [label.start() - (question[label.start() - 1] == "(") for label in labels]
+    if len(labels) < 2 or (len(labels) < 4 and any(question[start - 1] != "\n" for start in starts)):
+        return question, []  # more likely points or people, as in "from A. Bob leaves B."
+    options = [question[label.end() : end].strip() for label, end in zip(labels, [*starts[1:], None], strict=True)]
+    stem = question[: starts[0]]
+    return _HEADING.sub("", stem) if stem.rstrip().endswith(("s:", "s")) else stem, options
+
+
+def _label_runs(pattern: re.Pattern[str], text: str, first_letters: str) -> list[list[re.Match[str]]]:
+    """The sequences of labels that have one style and consecutive letters. Some tests skip the letter I."""
+    runs: list[list[re.Match[str]]] = []
+    for label in pattern.finditer(text):
+        last = _letter(runs[-1][-1]) if runs and runs[-1][-1].lastindex == label.lastindex else ""
+        if last and (ord(_letter(label)) == ord(last) + 1 or last + _letter(label) == "HJ"):
+            runs[-1].append(label)
+        elif _letter(label) in first_letters:
+            runs.append([label])
+    return runs
+
+
+def _letter(label: re.Match[str]) -> str:
+    return label[1] or label[2]
 
 
 def _letter_and_text(answer: str) -> tuple[str, str]:

@@ -118,10 +118,7 @@ class ColumnFinder:
             return listed[:1]
         if len(numbered := _named(names, _NUMBERED_OPTION)) > 1:
             return sorted(numbered, key=lambda name: (len(name), plain(name)))
-        kinds = ("", "option", "choice", "answer")
-        lettered = [
-            name for letter in "abcdefghij" for name in names if plain(name) in [kind + letter for kind in kinds]
-        ]
+        lettered = [name for letter in "abcdefghij" for name in _named(names, f"(?:option|choice|answer)?{letter}")]
         answers = [row[name] for name in row if plain(name) in ANSWER_NAMES[0].split()]
         if len(lettered) > 1 and any(answer in list("ABC"[: len(lettered)]) for answer in answers):
             return lettered

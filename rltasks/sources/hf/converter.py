@@ -12,10 +12,9 @@ from rltasks.errors import ConfigError
 from rltasks.scoring.compare import NUMBER
 from rltasks.scoring.math import number_of
 from rltasks.sources.hf.cells import Row, Unusable, cell_of, text_of, texts_in
-from rltasks.sources.hf.choices import LETTERS, gold_letter, options_of, pick, texts_of
+from rltasks.sources.hf.choices import LETTERS, gold_letter, listed, options_of, pick, split_options, texts_of
 from rltasks.sources.hf.columns import ColumnFinder, ColumnRoles, plain
 from rltasks.sources.hf.instructions import InstructionRemover
-from rltasks.sources.hf.options import listed, split_options
 from rltasks.sources.hf.questions import conversation, passage, question_of
 from rltasks.sources.hf.references import ReferenceReader
 from rltasks.task import Message, Problem, stable_hash

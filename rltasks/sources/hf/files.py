@@ -22,7 +22,6 @@ MAX_CELL_LENGTH = 1 << 24  # characters
 
 HeaderTest = Callable[[Sequence[str]], bool]
 
-_BETWEEN_VALUES = " \t\n,\ufeff"
 _DECODER = json.JSONDecoder(parse_float=JsonFloat, strict=False)
 
 
@@ -53,46 +52,33 @@ def read_file(path: Path, is_header: HeaderTest) -> Iterator[Row]:
 
 
 def _json_rows(file: IO[str]) -> Iterator[Row]:
-    for line, value in _json_values(file):
+    """JSON Lines are streamed. From the first value that spans lines, the rest of the file is read at once."""
+    for line, text in enumerate(file, 1):
+        try:
+            yield from list(_rows_in_text(text, line))
+        except ValueError:
+            yield from _rows_in_text(text + file.read(), line)
+
+
+def _rows_in_text(text: str, line: int) -> Iterator[Row]:
+    """Yield the objects of a JSON array, or objects that follow one another. The text starts at line `line`."""
+    at, in_array = 0, False
+    while at < len(text) or in_array:
+        if at < len(text) and text[at] in (" \t\n,\ufeff]" if in_array else " \t\n,\ufeff["):
+            in_array, at = in_array ^ (text[at] in "[]"), at + 1
+            continue
+        try:
+            value, end = _DECODER.raw_decode(text, at)
+        except json.JSONDecodeError as error:
+            cause, near = error.msg.removesuffix(" at"), text[max(at, error.pos - 20) : error.pos + 20]
+            raise ValueError(f"line {line + error.lineno - 1:,} is not valid JSON: {cause} at {near!r}.") from None
         for row in _unwrap(value):
             if not isinstance(row, dict):
+                line += text.count("\n", 0, at)
                 raise ValueError(f'line {line:,} holds {row!r:.40}, not an object such as {{"question": ...}}.')
             if row:
                 yield row
-
-
-def _json_values(file: IO[str]) -> Iterator[tuple[int, Any]]:
-    """Yield each value with its line number. A file is streamed for as long as it has one object on each line."""
-    for line, text in enumerate(file, 1):
-        if not (stripped := text.strip(_BETWEEN_VALUES)):
-            continue
-        try:
-            value, end = _DECODER.raw_decode(stripped) if stripped[0] == "{" else (None, 0)
-        except json.JSONDecodeError:
-            end = 0
-        if end == len(stripped):
-            yield line, value
-        else:
-            yield from _values_in_text(text + file.read(), line)
-
-
-def _values_in_text(text: str, line: int) -> Iterator[tuple[int, Any]]:
-    """Yield the items of an array, or values that follow one another, with their line numbers."""
-    at, in_array = 0, False
-    while at < len(text) or in_array:
-        start = at
-        if at < len(text) and (text[at] in _BETWEEN_VALUES or text[at] == ("]" if in_array else "[")):
-            in_array ^= text[at] in "[]"
-            at += 1
-        else:
-            try:
-                value, at = _DECODER.raw_decode(text, at)
-            except json.JSONDecodeError as error:
-                line += text.count("\n", at, error.pos)
-                cause, near = error.msg.removesuffix(" at"), text[max(at, error.pos - 20) : error.pos + 20]
-                raise ValueError(f"line {line:,} is not valid JSON: {cause} at {near!r}.") from None
-            yield line, value
-        line += text.count("\n", start, at)
+        at = end
 
 
 def _unwrap(value: Any) -> list[Any]:
@@ -110,8 +96,7 @@ def _table_rows(file: IO[str], is_header: HeaderTest) -> Iterator[Row]:
     if not "".join(head).strip():
         return
     skipped, separator = _find_header(head, is_header)
-    lines = chain(head[skipped:], file)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    reader = csv.reader(chain(head[skipped:], file), delimiter=separator, skipinitialspace=True, strict=True)
     kind = SemicolonRow if separator == ";" else dict
     line = skipped + 1
     try:

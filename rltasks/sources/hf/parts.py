@@ -10,7 +10,7 @@ from typing import Any
 from rltasks.errors import ConfigError, check_names, unknown
 from rltasks.sources.hf.cells import Row, cell_of
 from rltasks.sources.hf.files import SUFFIXES, HeaderTest, read_file, suffix_of
-from rltasks.sources.hf.presets import Preset, find_preset, is_benchmark
+from rltasks.sources.hf.presets import is_benchmark, preset_of
 from rltasks.task import Split
 
 USES: dict[str, Split | None] = {"train": "train", "test": "test", "both": None}
@@ -34,12 +34,6 @@ class DatasetPart:
     source_split: str  # what the dataset calls the split, such as "validation"
     files: Sequence[Path]  # where the rows are read from; empty if they are in memory
     split: Split | None = None  # what the rows are used for. If it is None, each problem's key decides.
-
-
-def preset_of(name: str) -> Preset:
-    """The preset for a Hub id or for a folder named after one. Other datasets get an empty preset."""
-    path = Path(name).expanduser()
-    return find_preset(path.name if path.is_dir() else name) or Preset(name)
 
 
 def find_parts(

@@ -1,6 +1,7 @@
 """The default options of well-known datasets, and the names of benchmarks."""
 
 import re
+from pathlib import Path
 from typing import NamedTuple
 
 
@@ -32,12 +33,11 @@ _EVALUATION = re.compile(
 )
 
 
-def find_preset(name: str) -> Preset | None:
-    """The preset with this Hub id, which may leave out the owner."""
-    for preset in PRESETS:
-        if name.lower() in (preset.hub_id.lower(), preset.hub_id.lower().partition("/")[2]):
-            return preset
-    return None
+def preset_of(name: str) -> Preset:
+    """The preset for a Hub id, with or without its owner, or for a folder of that name. Others get an empty preset."""
+    wanted = (path.name if (path := Path(name).expanduser()).is_dir() else name).lower()
+    matches = (one for one in PRESETS if wanted in (one.hub_id.lower(), one.hub_id.lower().partition("/")[2]))
+    return next(matches, Preset(name))
 
 
 def is_benchmark(name: str, has_test_split: bool) -> bool:

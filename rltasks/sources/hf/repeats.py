@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from rltasks.sources.hf.options import split_options
+from rltasks.sources.hf.choices import split_options
 from rltasks.task import Problem
 
 MIN_OWN_TEXT = 30  # characters. If a question has fewer of its own, the shared sentences are most of the problem.
@@ -18,25 +18,15 @@ _FORMATTING = (
     "left right big bigg bigl bigr displaystyle textstyle limits quad qquad text textbf textit textrm mathrm mathbf "
     "mathit mathbb mathcal mbox emph operatorname begin end dots ldots cdots dotsb dotsc dotsm ( ) [ ] , ; : ! \\"
 )
-_SYNONYMS = {
-    **dict.fromkeys(_FORMATTING.split(), ""),
-    **dict.fromkeys(("dfrac", "tfrac", "cfrac"), "frac"),
-    **dict.fromkeys(("dbinom", "tbinom"), "binom"),
-    **dict.fromkeys(("times", "cdot"), "*"),
-    "leq": "le",
-    "geq": "ge",
-    "neq": "ne",
-    "lt": "<",
-    "gt": ">",
-    "vert": "|",
-    "mid": "|",
-    "bar": "overline",
-}
-_SYMBOLS = dict(
-    {**dict.fromkeys("‘’“”\u200b\ufeff"), **dict.fromkeys("−–—‐", "-"), **dict.fromkeys("×·⋅", "*")}
+_SYNONYMS = (
+    dict.fromkeys(_FORMATTING.split(), "")
+    | {"dfrac": "frac", "tfrac": "frac", "cfrac": "frac", "dbinom": "binom", "tbinom": "binom", "bar": "overline"}
+    | {"times": "*", "cdot": "*", "leq": "le", "geq": "ge", "neq": "ne", "lt": "<", "gt": ">", "vert": "|", "mid": "|"}
+)
+_SYMBOLS = str.maketrans(
+    {**dict.fromkeys("‘’“”\u200b\ufeff", ""), **dict.fromkeys("−–—‐", "-"), **dict.fromkeys("×·⋅", "*")}
     | {"≤": "le", "≥": "ge", "≠": "ne", "π": "pi", "°": "^circ", "√": "sqrt", "∠": "angle", "△": "triangle"}
 )
-_SYMBOL = re.compile(f"[{''.join(_SYMBOLS)}]")
 _ENVIRONMENT = re.compile(r"\{(?:align|equation|eqnarray|gather|center)\*?\}")
 _IGNORED = b" \t\r\n${}~&?'\"`"
 _STOP = re.compile(rb"[.,:;](?!\d)")
@@ -95,11 +85,10 @@ def _plain(question: str) -> bytes:
     """A question without its letter case, spacing, punctuation, LaTeX formatting and diagram."""
     text = question.lower()
     if not text.isascii():
-        text = _SYMBOL.sub(lambda symbol: _SYMBOLS[symbol[0]] or "", unicodedata.normalize("NFKC", text))
+        text = unicodedata.normalize("NFKC", text).translate(_SYMBOLS)
     if 0 < (start := text.find("[asy]")) < (end := text.rfind("[/asy]")):
         text = text[:start] + text[end + len("[/asy]") :]
     if "\\" in text:
-        pieces = _COMMAND.split(_ENVIRONMENT.sub("", text) if "\\begin" in text else text)
-        pieces[1::2] = [_SYNONYMS.get(command, command) for command in pieces[1::2]]
-        text = "".join(pieces)
+        text = _ENVIRONMENT.sub("", text) if "\\begin" in text else text
+        text = _COMMAND.sub(lambda command: _SYNONYMS.get(command[1], command[1]), text)
     return _STOP.sub(b"", text.encode(errors="replace").translate(None, _IGNORED))

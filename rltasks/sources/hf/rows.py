@@ -59,15 +59,11 @@ class RowTask(FiniteTask):
         # Reading may stop at twice `size`, which leaves room for repeats. Such a partial reading isn't cached.
         enough = 2 * size if size and shuffle_seed is None else math.inf
 
-        def with_level(row: Row) -> tuple[Problem, float | None]:
-            problem = convert(row)
-            return problem, level_of(row) if level_of else problem.level
-
         def write(file: IO[bytes]) -> None:
             writer, dropped, example, all_parts = ProblemWriter(file), Counter[str](), "", list(parts)
             for split in (*SPLITS, None):
                 if group := [part for part in all_parts if part.split == split]:
-                    counts, first = _write_split(writer, name, group, with_level, enough)
+                    counts, first = _write_split(writer, name, group, convert, level_of, enough)
                     dropped, example = dropped + counts, example or first
             writer.finish([dropped, example])
 
@@ -75,14 +71,13 @@ class RowTask(FiniteTask):
         dropped, example = self._store.summary()
         self.dropped: Counter[str] = Counter(dropped)
 
-        values, banned, training_rows = [], [], 0
+        values, training_rows, self._banned = [], 0, array("Q")  # the hashes that no training question may have
         for _, index in self._store.index():
             values.append(np.unique(index["level"]))
-            banned.append(banned_hashes(index["hashes"][index["is_test"]]))
+            self._banned.extend(banned_hashes(index["hashes"][index["is_test"]]).tolist())
             training_rows += int((~index["is_test"]).sum())
         self._level_tops = _level_tops(np.concatenate(values), ranked=level_of is not None)
         self.levels = len(self._level_tops)
-        self._banned = np.sort(np.concatenate(banned))
         self._selected: dict[Split, tuple[np.ndarray, np.ndarray]] = {}  # the rows' positions in the store, and levels
         self._select("test")
         self._training_rows = self._select("train")
@@ -102,10 +97,9 @@ class RowTask(FiniteTask):
         return problems
 
     def exclude(self, questions: Iterable[str]) -> int:
-        remaining, banned = iter(questions), [self._banned]
+        remaining = iter(questions)
         while batch := [Problem(question) for question in islice(remaining, BATCH)]:
-            banned.append(banned_hashes(hash_questions(batch)))
-        self._banned = np.sort(np.concatenate(banned))
+            self._banned.extend(banned_hashes(hash_questions(batch)).tolist())
         before, self._training_rows = self._training_rows, self._select("train")
         if removed := before - self._training_rows:
             self.dropped["repeats_evaluation"] += removed
@@ -125,12 +119,12 @@ class RowTask(FiniteTask):
 
     def _select(self, split: Split) -> int:
         """Choose a split's rows and their order, and return how many there are before `size` applies."""
-        positions, levels = array("I"), array("h")
+        positions, levels, banned = array("I"), array("h"), np.asarray(self._banned)
+        banned.sort()
         for start, index in self._store.index():
             keep = index["is_test"] == (split == "test")
-            if split == "train" and len(self._banned):
-                nearest = self._banned[np.searchsorted(self._banned[:-1], index["hashes"])]
-                keep &= (nearest != index["hashes"]).all(axis=1)
+            if split == "train" and len(banned):
+                keep &= (banned[np.searchsorted(banned[:-1], index["hashes"])] != index["hashes"]).all(axis=1)
             positions.extend((start + np.flatnonzero(keep)).tolist())
             levels.extend(np.searchsorted(self._level_tops[:-1], index["level"][keep]).tolist())  # NaN sorts last
         order: slice | np.ndarray = slice(self._size)
@@ -144,7 +138,8 @@ def _write_split(
     writer: ProblemWriter,
     name: str,
     parts: Sequence[DatasetPart],
-    convert: Callable[[Row], tuple[Problem, float | None]],
+    convert: Callable[[Row], Problem],
+    level_of: Callable[[Row], float | None] | None,
     enough: float,
 ) -> tuple[Counter[str], str]:
     """Store parts that have the same `split`. Return the counts of dropped rows, and a description of the first."""
@@ -155,7 +150,8 @@ def _write_split(
         for part in parts:
             for number, row in enumerate(part.rows, 1):
                 try:
-                    yield convert(row)
+                    problem = convert(row)
+                    yield problem, level_of(row) if level_of else problem.level
                 except Unusable as error:
                     dropped[error.reason] += 1
                     declared += error.declared

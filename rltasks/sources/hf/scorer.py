@@ -6,8 +6,7 @@ from fractions import Fraction
 from rltasks.errors import TaskError
 from rltasks.scoring import math
 from rltasks.scoring.compare import same_text
-from rltasks.sources.hf.choices import LETTERS, pick
-from rltasks.sources.hf.options import listed
+from rltasks.sources.hf.choices import LETTERS, listed, pick
 from rltasks.task import Problem, Task
 
 SCORINGS = ("math", "exact", "numeric", "numeric_tolerance", "multiple_choice")
