@@ -37,9 +37,7 @@ class Stopwatch(transformers.TrainerCallback):
         if state.global_step % self.args.every == 0:
             limit = args.max_completion_length
             config = transformers.GenerationConfig(max_new_tokens=limit, eos_token_id=self.template.stop_tokens)
-            policy = TokenPolicy(
-                self.template, lambda ids: (generate(model, ids, config), None), limit, 200
-            )
+            policy = TokenPolicy(self.template, lambda ids: (generate(model, ids, config), None), limit, 200)
             with torch.autocast(model.device.type, enabled=args.bf16, dtype=torch.bfloat16):
                 self.accuracy = summarise(run_attempts(self.env, attempts_at(self.samples), policy))["accuracy"]
             print(f"  step {self.step}, {self.seconds:.0f} s: {self.accuracy:.1%}", flush=True)

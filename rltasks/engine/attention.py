@@ -14,8 +14,6 @@ SHARING_MODELS = {
     *("mixtral", "olmo", "olmo2", "olmo3", "phi", "phi3", "qwen2", "qwen3", "qwen3_moe", "smollm3", "starcoder2"),
 }
 
-SHORT_KEYS = 512  # up to here, two plain products on a CPU beat the fused kernel, and their scores take little memory
-
 
 class CustomAttention(Protocol):
     def attend(
@@ -29,16 +27,11 @@ def masked_attention(
 ) -> torch.Tensor:
     """Attention on (batch, heads, tokens, size) under an additive mask, where several heads may share their keys."""
     batch, heads, tokens, size = query.shape
-    grouped = (batch, key.shape[1], -1, size)  # heads that share keys are treated as more queries of one head
-    if query.device.type == "cpu" and key.shape[2] <= SHORT_KEYS:
-        scores = ((query * scale).reshape(grouped) @ key.transpose(2, 3)).view(batch, heads, tokens, -1) + mask
-        output = scores.softmax(-1).view(batch, key.shape[1], -1, key.shape[2]) @ value
-    elif tokens == 1:
-        output = scaled_dot_product_attention(query.reshape(grouped), key, value, mask, scale=scale)
+    if tokens == 1:  # heads that share keys can be treated as more queries of one head
+        query = query.reshape(batch, key.shape[1], -1, size)
     else:
         key, value = (tensor.repeat_interleave(heads // key.shape[1], dim=1) for tensor in (key, value))
-        output = scaled_dot_product_attention(query, key, value, mask, scale=scale)
-    return output.reshape(query.shape)
+    return scaled_dot_product_attention(query, key, value, mask, scale=scale).reshape(batch, heads, tokens, size)
 
 
 def why_not_shared(model: Any) -> str | None:

@@ -1,8 +1,8 @@
 """Generating from the same distribution as `model.generate`, computing each prompt once and no finished row."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from typing import Any
 
 import torch
@@ -46,6 +46,7 @@ def why_plain_generate(model: Any, config: GenerationConfig) -> str | None:
     return why_not_shared(model)
 
 
+@torch.no_grad()
 def generate_completions(
     model: Any, prompts: Sequence[Sequence[int]], config: GenerationConfig, has_stopped: HasStopped = None
 ) -> list[list[int]]:
@@ -55,26 +56,19 @@ def generate_completions(
     settings = _settings(model, config)
     stops = settings["eos_token_id"]
     stops = {stops} if isinstance(stops, int) else set(stops)
-    with torch.no_grad():
-        if why_plain_generate(model, config):
-            return plain_generate(model, prompts, config, stops, has_stopped)
-        with _evaluating(model), sdpa_kernel(_BACK_ENDS), prepacked_linears(model, len(prompts)):
-            return _decode(model, prompts, settings, stops, has_stopped)
+    if why_plain_generate(model, config):
+        return plain_generate(model, prompts, config, stops, has_stopped)
+    with ExitStack() as stack, sdpa_kernel(_BACK_ENDS), prepacked_linears(model, len(prompts)):
+        # Turn dropout and checkpointing off. `model.eval()` would also swap the Hub's kernels for inference-only ones.
+        for module in model.modules():
+            stack.enter_context(replaced(module, training=False))
+        return _decode(model, prompts, settings, stops, has_stopped)
 
 
 def _settings(model: Any, config: GenerationConfig) -> dict[str, Any]:
     """As in `generate`, what `config` leaves unset comes from the model's own config."""
     given = (*model.generation_config.to_dict().items(), *config.to_dict().items())
     return {**_DEFAULTS, **{name: value for name, value in given if value is not None}}
-
-
-@contextmanager
-def _evaluating(model: Any) -> Iterator[None]:
-    """Turn dropout and checkpointing off. `model.eval()` would also swap the Hub's kernels for inference-only ones."""
-    with ExitStack() as stack:
-        for module in model.modules():
-            stack.enter_context(replaced(module, training=False))
-        yield
 
 
 def _decode(

@@ -27,6 +27,10 @@ class _Bucket(NamedTuple):
     distance: torch.Tensor  # (segments, 1, queries, keys), negative where a key is ahead or is padding
 
 
+def _gather(tensor: torch.Tensor, index: torch.Tensor) -> torch.Tensor:
+    return tensor.index_select(0, index.flatten()).unflatten(0, index.shape).transpose(1, 2)
+
+
 class Packing:
     """Tokens in one row, and the attention on them.
 
@@ -102,25 +106,20 @@ class Packing:
         self, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scale: float, window: int | None
     ) -> torch.Tensor:
         """Without the flash kernel, pad segments of similar length into a batch, for attention alone."""
-        buckets, all_queries, all_keys, back = self._buckets
+        buckets, back = self._buckets
         if (window, query.dtype) not in self._masks:
             hidden = [(bucket.distance < 0) | (bucket.distance >= (window or 2**30)) for bucket in buckets]
             self._masks[window, query.dtype] = [query.new_zeros(h.shape).masked_fill(h, -torch.inf) for h in hidden]
 
-        def gather(tensor: torch.Tensor, index: torch.Tensor, shapes: list[torch.Size]) -> list[torch.Tensor]:
-            parts = tensor.index_select(0, index).split([shape.numel() for shape in shapes])
-            return [part.unflatten(0, shape).transpose(1, 2) for part, shape in zip(parts, shapes, strict=True)]
-
-        queries = gather(query, all_queries, [bucket.queries.shape for bucket in buckets])
-        keys, values = (gather(x, all_keys, [bucket.keys.shape for bucket in buckets]) for x in (key, value))
-        outputs = [
-            masked_attention(*tensors, scale).transpose(1, 2).flatten(0, 1)
-            for tensors in zip(queries, keys, values, self._masks[window, query.dtype], strict=True)
-        ]
+        outputs = []
+        for (queries, keys, _), mask in zip(buckets, self._masks[window, query.dtype], strict=True):
+            output = masked_attention(_gather(query, queries), _gather(key, keys), _gather(value, keys), mask, scale)
+            outputs.append(output.transpose(1, 2).flatten(0, 1))
         return torch.cat(outputs).index_select(0, back)
 
     @cached_property
-    def _buckets(self) -> tuple[list[_Bucket], torch.Tensor, torch.Tensor, torch.Tensor]:
+    def _buckets(self) -> tuple[list[_Bucket], torch.Tensor]:
+        """The buckets, and each packed token's place among their outputs."""
         groups: list[list[_Segment]] = []
         real = widest = 0
         for segment in sorted(self._segments, key=lambda segment: -len(segment.own)):
@@ -138,8 +137,7 @@ class Packing:
             done += queries.numel()
             key_positions = torch.arange(keys.shape[1], device=self.device, dtype=torch.int32)
             buckets.append(_Bucket(queries, keys, self.positions[queries].int()[:, None, :, None] - key_positions))
-        all_queries = torch.cat([bucket.queries.flatten() for bucket in buckets])
-        return buckets, all_queries, torch.cat([bucket.keys.flatten() for bucket in buckets]), self._tensor(back)
+        return buckets, self._tensor(back)
 
     def _padded(self, runs: Sequence[np.ndarray]) -> torch.Tensor:
         """Stack runs of indices, padding each with its last index."""

@@ -3,11 +3,6 @@
 import torch
 
 
-def compute_dtype(weight: torch.Tensor) -> torch.dtype:
-    device = weight.device.type
-    return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else weight.dtype
-
-
 def suits_bf16(on_cpu: bool) -> bool:
     """Whether the hardware multiplies bfloat16 natively. Where it doesn't, float32 is faster."""
     if on_cpu:

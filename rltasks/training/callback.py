@@ -58,14 +58,14 @@ class CurriculumCallback(SavedStream):
         if env.settings.retries or env.settings.screening or env.settings.max_turns > 1:
             raise ConfigError("`dynamic_sampling`, `screening` and `max_turns` need rltasks.GRPOTrainer(env=...).")
         env.check_tokenizer(tokenizer)
-        self._env = env
+        self._env, self._args = env, args
         template = None if tokenizer is None else env.template(tokenizer, args.chat_template_kwargs)
         super().__init__(env.stream(template))
         args.shuffle_dataset, args.dataloader_num_workers, args.dataloader_prefetch_factor = False, 0, None
         self._size = groups_per_batch(args)
         self._preview = [sample.row() for sample in env.samples(self._size, tokenizer=template)]
         self._batches: dict[int, list[Sample]] = {}
-        self._loop: tuple[Any, Any, Any] | None = None  # the arguments, state and model, while training
+        self._model: Any = None  # set only while training
         self._scored = self._read = 0  # the numbers of the next batch to be scored, and of the one being read
         self._per_epoch = training_rows(env, args) // self._size
         numbers = Dataset.from_dict({"prompt": range(self._per_epoch * self._size)})
@@ -88,19 +88,19 @@ class CurriculumCallback(SavedStream):
         )
         sampler.limit_prompts(prompt_room(context, args), template)
         vars(args).update(vars(without_credentials(args)))
-        self._loop = (args, state, kwargs["model"])
+        self._model = kwargs["model"]
         self._scored = self._read = batch_number(args, state.global_step)
 
     def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         super().on_train_end(args, state, control)
-        self._loop = None
+        self._model = None
 
     def _rows(self, batch: dict[str, Sequence[int]]) -> dict[str, list[Any]]:
         rows = [self._row(index) for index in batch["prompt"]]
         return {column: [row[column] for row in rows] for column in self._preview[0]}
 
     def _row(self, index: int) -> dict[str, Any]:
-        if self._loop is None:
+        if self._model is None:
             return self._preview[index % self._size]
         self._read += (index // self._size - self._read) % self._per_epoch
         if (number := self._read) not in self._batches:
@@ -109,21 +109,19 @@ class CurriculumCallback(SavedStream):
         return self._batches[number][index % self._size].row()
 
     def _draw(self, number: int) -> list[Sample]:
-        assert self._loop
         if number not in self.stream.batches:
-            args = self._loop[0]
+            args = self._args
             step = number * args.steps_per_generation * args.num_iterations // args.gradient_accumulation_steps
             self.stream.batches[number] = self.stream.draw(self._size, step)
         return self.stream.batches[number]
 
     def _observe(self, grades: list[Grade], log_metric: Any) -> None:
-        if self._loop is None or not self._loop[2].training:  # evaluation results never reach a curriculum
+        if self._model is None or not self._model.training:  # evaluation results never reach a curriculum
             return
-        args, state, _ = self._loop
-        scores, size = gather_object([grade.score for grade in grades]), args.num_generations
+        scores, size = gather_object([grade.score for grade in grades]), self._args.num_generations
         number, self._scored = self._scored, self._scored + 1
         groups = [group_of(one, scores[at * size : (at + 1) * size]) for at, one in enumerate(self._batches[number])]
-        if state.is_world_process_zero:
+        if self._args.process_index == 0:
             if number > self.stream.observed:
                 self.stream.observe(number, groups)
             for name, value in self.stream.metrics(groups).items():

@@ -1,10 +1,11 @@
 """Per-token log-probabilities of a padded batch, computed on its packed form."""
 
+from functools import partial
 from typing import Any
 
 import torch
 
-from rltasks.engine.cpu import LabelScores, is_plain_linear
+from rltasks.engine.cpu import is_plain_linear, label_scores
 from rltasks.engine.packing import Packing
 from rltasks.engine.patching import replaced
 
@@ -41,7 +42,7 @@ def packed_logprobs(
     inputs, skip = packing.inputs(unwrapped.config), packing.prefix_tokens
     head = unwrapped.get_output_embeddings()
     if temperature and support is None and _suits_cpu_head(head, unwrapped.config):
-        with replaced(head, forward=lambda hidden: LabelScores.apply(hidden[0], head.weight, labels, temperature)):
+        with replaced(head, forward=partial(label_scores, head.weight, labels, temperature)):
             log_probs, entropy = model(**inputs, logits_to_keep=len(labels)).logits.unbind(-1)
     else:
         if support is not None:

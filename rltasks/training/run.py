@@ -46,8 +46,8 @@ def _open_folder(recipe: Recipe, resume: Any, claimed: ExitStack) -> str:
 
 
 def _train(recipe: Recipe, env: Environment, args: Any, model: Any) -> GRPOTrainer:
-    if args.use_cpu:
-        _use_all_cores()
+    if args.use_cpu and os.environ.get("OMP_NUM_THREADS", "1") == "1" and "ACCELERATE_MIXED_PRECISION" in os.environ:
+        torch.set_num_threads(cores_per_rank())  # `accelerate launch` leaves torch one thread by default
     try:
         trainer = GRPOTrainer(
             model.model_name_or_path,
@@ -82,12 +82,6 @@ class _KeepRecipe(TrainerCallback):
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         if state.is_world_process_zero:
             keep_recipe(Path(args.output_dir), self.keys)
-
-
-def _use_all_cores() -> None:
-    """`accelerate launch` leaves torch one thread unless it is told otherwise."""
-    if os.environ.get("OMP_NUM_THREADS", "1") == "1" and "ACCELERATE_MIXED_PRECISION" in os.environ:
-        torch.set_num_threads(cores_per_rank())
 
 
 class _Progress(ProgressCallback):

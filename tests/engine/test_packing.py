@@ -5,25 +5,15 @@ import random
 import pytest
 import torch
 
-from rltasks.engine import attention
 from rltasks.engine.packing import Packing
 
 GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
 @pytest.mark.parametrize("window", [None, 7])
-@pytest.mark.parametrize(
-    ("device", "dtype", "short_keys"),
-    [
-        ("cpu", torch.float32, 512),
-        ("cpu", torch.float32, 0),
-        ("cpu", torch.bfloat16, 512),
-        pytest.param("cuda", torch.float32, 0, marks=GPU),
-        pytest.param("cuda", torch.bfloat16, 0, marks=GPU),
-    ],
-)
-def test_outputs_and_gradients(monkeypatch, device, dtype, short_keys, window):
-    monkeypatch.setattr(attention, "SHORT_KEYS", short_keys)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=GPU)])
+def test_outputs_and_gradients(device, dtype, window):
     rng = random.Random(0)
     prefixes = [[1, 2, group, *[9] * rng.randrange(150)] for group in range(3)] * 3
     runs = [[5] * rng.randrange(1, 150) for _ in prefixes]

@@ -17,7 +17,7 @@ from safetensors.torch import load_file
 import rltasks
 from rltasks.cli import main
 from tests.support.tiny import CHECKPOINTING, assert_same_gradients, replay, tiny_model
-from tests.support.trainers import lines
+from tests.support.trainers import lines, small_recipe
 
 folder, model_path, kind, rank = Path(sys.argv[1]), sys.argv[2], sys.argv[3], int(os.environ["RANK"])
 tiny_model().save_pretrained(start := folder / f"start-{rank}")
@@ -68,23 +68,9 @@ def gradients():
 
 def script():
     """A recipe's whole run in mixed precision, and its second half again from the checkpoint."""
-    recipe = {
-        "model_name_or_path": model_path,
-        "tasks": ["tests.support.training_tasks:Lucky"],
-        "curriculum": "adaptive",
-        "dynamic_sampling": 1,
-        "max_turns": 2,
-        "max_steps": 4,
-        "save_steps": 2,
-        "eval_size": 5,
-        "max_completion_length": 4,
-        "num_generations": 4,
-        "per_device_train_batch_size": 3,
-        "gradient_accumulation_steps": 2,
-        "learning_rate": 0.01,
-        "use_cpu": False,
-        "bf16": True,
-    }
+    recipe = small_recipe(model_path, curriculum="adaptive", dynamic_sampling=1, max_turns=2, eval_size=5)
+    recipe |= {"max_steps": 4, "save_steps": 2, "per_device_train_batch_size": 3, "gradient_accumulation_steps": 2}
+    recipe |= {"learning_rate": 0.01, "use_cpu": False, "bf16": True}
     AcceleratorState._reset_state()  # which holds the precision of the runs before
     (path := folder / f"recipe-{rank}.yaml").write_text(yaml.safe_dump(recipe))
     PartialState.destroy_process_group = lambda *_: None  # a second run follows in this process

@@ -17,6 +17,11 @@ def small(folder, **options):
     return config(folder, **{"max_completion_length": 4, "gradient_accumulation_steps": 2, **options})
 
 
+def small_recipe(model, **keys):
+    sizes = {"max_completion_length": 4, "num_generations": 4, "eval_size": 4, "bf16": False}
+    return {"model_name_or_path": model, "tasks": ["tests.support.training_tasks:Lucky"], **sizes, **keys}
+
+
 def spy(seen):
     def questions(question, trainer_state, **_):
         seen[trainer_state.global_step] = question

@@ -12,7 +12,7 @@ import pytest
 import yaml
 
 from tests.support import ROOT
-from tests.support.trainers import lines
+from tests.support.trainers import lines, small_recipe
 
 SUPPORT = ROOT / "tests" / "support"
 ENVIRONMENT = {**os.environ, "PYTHONPATH": os.pathsep.join([str(ROOT), *sys.path]), "OMP_NUM_THREADS": "1"}
@@ -36,18 +36,7 @@ def test_two_ranks_match_trls_gradient_balance_their_work_and_resume(tiny_model_
 
 @pytest.mark.parametrize("processes", [1, 2])
 def test_a_killed_script_resumes_onto_the_same_problems(tiny_model_path, tmp_path, processes):
-    recipe = {
-        "model_name_or_path": tiny_model_path,
-        "tasks": ["tests.support.training_tasks:Lucky"],
-        "curriculum": "adaptive",
-        "max_steps": 30,
-        "save_steps": 4,
-        "eval_size": 4,
-        "max_completion_length": 4,
-        "num_generations": 4,
-        "use_cpu": True,
-        "bf16": False,
-    }
+    recipe = small_recipe(tiny_model_path, curriculum="adaptive", max_steps=30, save_steps=4, use_cpu=True)
     (tmp_path / "recipe.yaml").write_text(yaml.safe_dump(recipe))
     command = [*launcher(processes), ROOT / "scripts/train_grpo.py", "--config", tmp_path / "recipe.yaml"]
     assert "before" in run([*command, "--output_dir", tmp_path / "whole"])

@@ -116,14 +116,9 @@ def test_qlora_has_trls_gradient_after_an_evaluation(tmp_path):
             return super().train()
 
     quantised = transformers.BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4")
-    (ours,), (theirs,) = (
-        replay(
-            kind,
-            tmp_path,
-            str(tmp_path / "model"),
-            max_steps=1,
-            extra={"quantization_config": quantised, "peft_config": LoraConfig(target_modules="all-linear")},
-        )[1]
-        for kind in (Evaluating, trl.GRPOTrainer)
-    )
+    gradients = []
+    for kind in (Evaluating, trl.GRPOTrainer):
+        extra = {"quantization_config": quantised, "peft_config": LoraConfig(target_modules="all-linear")}
+        gradients += replay(kind, tmp_path, str(tmp_path / "model"), max_steps=1, extra=extra)[1]
+    ours, theirs = gradients
     assert (ours - theirs).norm() < 0.02 * theirs.norm()  # TRL keeps QLoRA's adapters in bfloat16

@@ -10,6 +10,7 @@ import sys
 import peft
 import pytest
 import torch
+import transformers
 import yaml
 from safetensors.torch import load_file
 
@@ -19,6 +20,7 @@ from rltasks.evaluation.report.runs import read_run
 from rltasks.training import environment_run
 from rltasks.utils.redacting import without_secrets
 from tests.support.tiny import config, replay, tiny_model
+from tests.support.trainers import lines, small_recipe
 from tests.support.training_tasks import Lucky
 
 SECRET = "hf_notARealToken0123456789"
@@ -39,8 +41,6 @@ def test_small_updates_reach_a_model_loaded_in_bfloat16(tmp_path, bf16):
 
 def test_small_updates_reach_a_qlora_adapter(tmp_path):
     pytest.importorskip("bitsandbytes")
-    import transformers
-
     tiny_model(hidden_size=64, intermediate_size=64).save_pretrained(tmp_path / "base")
     quantised = transformers.BitsAndBytesConfig(load_in_4bit=True)
     base = transformers.AutoModelForCausalLM.from_pretrained(tmp_path / "base", quantization_config=quantised)
@@ -70,20 +70,10 @@ def test_a_frozen_model_is_refused(tmp_path):
 def train(tiny_model_path, tmp_path, monkeypatch):
     """`rltasks train` on a small recipe, in a fresh working folder. It returns the exit status."""
     monkeypatch.chdir(tmp_path)
-    keys = {
-        "model_name_or_path": tiny_model_path,
-        "tasks": ["tests.support.training_tasks:Lucky"],
-        "max_steps": 2,
-        "eval_size": 4,
-    }
-    keys |= {"max_completion_length": 2, "num_generations": 4, "per_device_train_batch_size": 8, "save_steps": 1}
-    keys |= {"learning_rate": 0.01, "lr_scheduler_type": "constant", "bf16": False, "logging_steps": 1}
+    keys = small_recipe(tiny_model_path, max_steps=2, max_completion_length=2, per_device_train_batch_size=8)
+    keys |= {"learning_rate": 0.01, "lr_scheduler_type": "constant", "logging_steps": 1, "save_steps": 1}
     (tmp_path / "small.yaml").write_text(yaml.safe_dump({**keys, "gradient_checkpointing": False}))
     return lambda words="": main(["train", "small.yaml", *words.split()])
-
-
-def state(checkpoint):
-    return json.loads((checkpoint / "trainer_state.json").read_text())
 
 
 HOLDER = """
@@ -168,14 +158,13 @@ def test_each_changed_key_of_a_resume_takes_effect_or_is_refused(train, tiny_mod
 
     changed = "--max_steps 6 --learning_rate 1e-5 --adam_beta2 0.9 --weight_decay 0.1 --save_steps 2 --eval_steps 4"
     assert train(f"--resume_from_checkpoint true {changed} --logging_steps 2") == 0
-    logged = [
-        (line["step"], line["learning_rate"]) for line in state(run / "checkpoint-6")["log_history"] if "loss" in line
-    ]
+    history = json.loads((run / "checkpoint-6/trainer_state.json").read_text())["log_history"]
+    logged = [(line["step"], line["learning_rate"]) for line in history if "loss" in line]
     assert logged == [(1, 0.01), (2, 0.01), (4, 1e-5), (6, 1e-5)]
     group = torch.load(run / "checkpoint-6/optimizer.pt")["param_groups"][0]
     assert (group["betas"][1], group["weight_decay"]) == (0.9, 0.1)
     assert sorted(path.name[-1] for path in run.glob("checkpoint-*")) == ["1", "2", "4", "6"]
-    assert [json.loads(line)["step"] for line in (run / "evals.jsonl").read_text().splitlines()] == [0, 2, 4, 6]
+    assert [line["step"] for line in lines(run / "evals.jsonl")] == [0, 2, 4, 6]
     assert yaml.safe_load((run / "recipe-2.yaml").read_text())["learning_rate"] == 1e-5
 
 
@@ -193,7 +182,7 @@ def test_the_configs_resume_from_checkpoint_is_obeyed(tiny_model_path, tmp_path)
         args = config(folder, max_completion_length=2, save_strategy="steps", save_steps=1, **options)
         trainer = rltasks.GRPOTrainer(tiny_model_path, env=rltasks.make(Lucky), args=args, eval_size=0)
         trainer.train()
-        return [json.loads(line)["step"] for line in (folder / "steps.jsonl").read_text().splitlines()]
+        return [line["step"] for line in lines(folder / "steps.jsonl")]
 
     assert steps_trained(tmp_path / "a", max_steps=1) == [1]
     assert steps_trained(tmp_path / "b", resume_from_checkpoint=str(tmp_path / "a/checkpoint-1")) == [2]

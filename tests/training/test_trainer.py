@@ -64,9 +64,8 @@ def test_dynamic_sampling_trains_on_more_groups_with_signal(tiny_model_path, tmp
     trainer = rltasks.GRPOTrainer(tiny_model_path, env=env, args=small(tmp_path, max_steps=6), eval_size=2)
     trainer.train()
     steps = [entry for entry in trainer.state.log_history if "reward" in entry]
-    assert sum(entry["frac_reward_zero_std"] for entry in steps) < sum(
-        1 - entry["groups_with_signal"] for entry in steps
-    )
+    trained_without_signal = sum(entry["frac_reward_zero_std"] for entry in steps)
+    assert trained_without_signal < sum(1 - entry["groups_with_signal"] for entry in steps)
     assert steps[-1]["rollouts"] > 6 * 8
 
 
@@ -141,16 +140,10 @@ def test_datasets_and_rewards_work_with_trls_own_trainers(tiny_model_path, tmp_p
     env = rltasks.mix(["chain_sum", Lucky])
     tokenizer = AutoTokenizer.from_pretrained(tiny_model_path) if as_text else None
     options = {"max_steps": 1, "num_generations": 2, "max_completion_length": 4, "bf16": False, "use_cpu": True}
-    args = getattr(trl, f"{kind}Config")(
-        str(tmp_path), report_to="none", save_strategy="no", logging_steps=1, **options
-    )
-    trainer = getattr(trl, f"{kind}Trainer")(
-        tiny_model_path,
-        reward_funcs=env.reward_funcs(),
-        args=args,
-        train_dataset=env.dataset(4, tokenizer=tokenizer),
-        eval_dataset=env.dataset(4, "test", tokenizer),
-    )
+    options |= {"report_to": "none", "save_strategy": "no", "logging_steps": 1}
+    args = getattr(trl, f"{kind}Config")(str(tmp_path), **options)
+    datasets = env.dataset(4, tokenizer=tokenizer), env.dataset(4, "test", tokenizer)
+    trainer = getattr(trl, f"{kind}Trainer")(tiny_model_path, env.reward_funcs(), args, *datasets)
     trainer.train()
     trainer.evaluate()
     logged = {key for entry in trainer.state.log_history for key in entry}
