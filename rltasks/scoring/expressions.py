@@ -8,6 +8,8 @@ from collections.abc import Iterator, Mapping
 from fractions import Fraction
 from typing import Any, NamedTuple
 
+from rltasks.scoring.latex import strip_layout
+
 MAX_LENGTH = 200_000  # characters
 MAX_DEPTH = 50  # nested brackets, signs and powers
 MAX_BITS = 20_000  # of any exact value, final or on the way
@@ -17,10 +19,9 @@ FUNCTIONS = {name: name for name in ("sin", "cos", "tan", "sec", "asin", "acos",
 FUNCTIONS |= {name: name for name in ("cot", "csc", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh")}
 FUNCTIONS |= {"arcsin": "asin", "arccos": "acos", "arctan": "atan", "ln": "log", "abs": "fabs", "Abs": "fabs"}
 
-_SYMBOLS = {"^": "**", "×": "*", "·": "*", "\\times": "*", "\\cdot": "*", "÷": "/", "\\div": "/", "−": "-"}
-_SYMBOLS |= {"\\dfrac": "\\frac", "\\tfrac": "\\frac"} | {f"\\{name}": name for name in (*FUNCTIONS, "pi")}
-_SPACING = {"\\left", "\\right", "\\,", "\\!", "\\;"}
-_TOKEN = re.compile(r"[0-9]+(?:\.[0-9]+)?|\.[0-9]+|\\[a-z]+|\\[,!;]|[A-Za-z]+(?:_[0-9]+)?|\*\*|\S")
+_SYMBOLS = {"^": "**", "×": "*", "·": "*", "\\cdot": "*", "÷": "/", "\\div": "/", "−": "-"}
+_SYMBOLS |= {f"\\{name}": name for name in (*FUNCTIONS, "pi")}
+_TOKEN = re.compile(r"[0-9]+(?:\.[0-9]+)?|\.[0-9]+|\\[a-z]+|[A-Za-z]+(?:_[0-9]+)?|\*\*|\S")
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 
 Monomial = tuple[tuple[str, int], ...]
@@ -42,7 +43,7 @@ def parse_expression(text: str) -> Node:
     """Read Python's notation, and the usual written one: `^`, `×`, `2x`, `\\frac{1}{2}`."""
     if len(text) > MAX_LENGTH:
         raise Unreadable
-    parser = _Parser([_SYMBOLS.get(token, token) for token in _TOKEN.findall(text) if token not in _SPACING])
+    parser = _Parser([_SYMBOLS.get(token, token) for token in _TOKEN.findall(strip_layout(text))])
     tree = parser.sum(0)
     parser.expect("")
     return tree

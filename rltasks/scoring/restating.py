@@ -11,6 +11,7 @@ from fractions import Fraction
 from rltasks.scoring.compare import parse_number
 from rltasks.scoring.expressions import Unreadable, approximate_value, exact_value, parse_expression, walk
 from rltasks.scoring.labels import is_label, without_unit
+from rltasks.scoring.latex import strip_layout
 from rltasks.scoring.spelling import spellings
 
 MAX_LENGTH = 20_000  # characters
@@ -18,15 +19,13 @@ MAX_PARTS = 6
 MAX_VALUE_LENGTH = 400  # characters of a part that is computed
 
 _MAY_RESTATE = re.compile(r"[=≈:/%(]|\\|[\d}*$] +[A-Za-z]|^\w+ \w+$")
-_TEXT = re.compile(r"\\(?:text(?:bf|it)?|mathrm|operatorname) ?\{([^{}]*+)\}")
-_SPACE = re.compile(r"\\[ ,;:]|\\(?:q?quad|left|right)(?![a-z])|\\(?=%)")
 _ROUGHLY = r"(?:≈|~|\\approx\b|(?:approximately|about|approx\.?) )"
 _EQUALS = re.compile(rf"(?<![<>!=])=(?![=>]|[^()=]{{0,20}}\))|(?:,? or )?{_ROUGHLY}|,? or ")
 _ASIDE = re.compile(rf"(.+) \((?:=|or )? ?{_ROUGHLY}? ?([^()]+)\)")
 _INTEGRAL = re.compile(r"(?:∫|\\int).+d[A-Za-z]")
 _FRACTION = re.compile(
     r"(?<![^\s,\[('\"])(?P<minus>[-−])?(?:(?P<whole>\d{1,40})(?: (?=\d)| ?(?=\\)))?"
-    r"(?:\\[dt]?frac ?\{(-?\d{1,40})\} ?\{(\d{1,40})\}|(\d{1,40}) ?/ ?(\d{1,40}))(?![^\s,\])'\"])"
+    r"(?:\\frac ?\{(-?\d{1,40})\} ?\{(\d{1,40})\}|(\d{1,40}) ?/ ?(\d{1,40}))(?![^\s,\])'\"])"
 )
 _NUMBERS = re.compile(r"[-−\d.,\s\[\]()'\"]+")
 
@@ -35,7 +34,7 @@ def bare_forms(answer: str, question: str, unknown: str = "") -> list[str]:
     """Other ways to write the value that an answer gives. `unknown` is the variable to solve for, if there is one."""
     if len(answer) > MAX_LENGTH or not _MAY_RESTATE.search(answer):
         return []
-    text = _SPACE.sub(" ", _TEXT.sub(r" \1 ", answer)).replace(" %", "%").strip()
+    text = strip_layout(answer).replace(" %", "%").strip()
     label, colon, rest = text.partition(":")
     if colon and len(label.strip()) > 1 and is_label(label.strip(), rest.strip(), question, unknown):
         text = rest.strip()
@@ -114,7 +113,7 @@ def _value(text: str) -> Fraction:
     if (number := parse_number(text.removesuffix("%"))) is not None:
         return number / 100 if text.endswith("%") else number
     text = re.sub(r"(?<=[\d}])(?<!\b0) ?x ?(?=\d)", "*", re.sub(r"√ ?(\d+)", r" sqrt(\1)", text).replace("√", " sqrt"))
-    tree = parse_expression(text.replace("\\sqrt", " sqrt").replace("\\pi", " pi"))
+    tree = parse_expression(text)
     if not any(node.kind in ("call", "name") for node in walk(tree)):
         return exact_value(tree)
     import mpmath

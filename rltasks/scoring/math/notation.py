@@ -1,15 +1,13 @@
 """One spelling for the many ways to write the same mathematics. Nothing here evaluates the text."""
 
 import re
-import unicodedata
-from collections.abc import Callable
 from fractions import Fraction
 from string import ascii_lowercase
 
 from rltasks.scoring.compare import parse_number
+from rltasks.scoring.latex import canonical_math, unwrap_text
 from rltasks.scoring.spelling import spellings
 
-FUNCTIONS = "(?:arc)?(?:sin|cos|tan|cot|sec|csc)h?|log|ln|exp|sqrt|pi|infty"
 _SPELLED = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen "
 _SPELLED += "seventeen eighteen nineteen twenty"
 NUMBER_WORDS = {word: str(number) for number, word in enumerate(_SPELLED.split())}
@@ -18,121 +16,12 @@ GREEK = (
 )
 _REPEATING = re.compile(r"(\d*)\.(\d*)\\overline\{(\d+)\}")
 COMPOUND_NUMBER = re.compile(r"(?<![\d.])(?:\d+\\frac\{\d+\}\{\d+\}|\d*\.\d*\\overline\{\d+\})")  # mixed, or repeating
-INEQUALITY = re.compile(r"[<>]|\\(?:le|ge|ne)(?![a-z])")
 TRIGONOMETRY = re.compile(r"\\(?:sin|cos|tan|cot|sec|csc)")
-
-_SYMBOLS = str.maketrans(
-    {
-        **dict.fromkeys("−–", "-"),
-        **dict.fromkeys("×·⋅", "\\cdot "),
-        **dict.fromkeys("°º", "^\\circ "),
-        "÷": "/",
-        "⁄": "/",
-        "π": "\\pi ",
-        "∞": "\\infty ",
-        "√": "\\sqrt ",
-        "∛": "\\sqrt[3]",
-        "±": "\\pm ",
-        "≤": "\\le ",
-        "≥": "\\ge ",
-        "≠": "\\ne ",
-        "≈": "\\approx ",
-        "∪": "\\cup ",
-        "∩": "\\cap ",
-        "∈": "\\in ",
-        "∅": "\\emptyset ",
-        "ℝ": "\\mathbb{R}",
-        "θ": "\\theta ",
-        "’": "'",
-        **{fraction: " " + unicodedata.normalize("NFKC", fraction).replace("⁄", "/") for fraction in "½⅓⅔¼¾⅕⅛⅜⅝⅞"},
-    }
-)
-_SUPERSCRIPT = re.compile("[⁻⁰¹²³⁴-⁹]+")
-_LAYOUT = "left right big Big bigl bigr Bigl Bigr bigg displaystyle textstyle boxed ! ( ) [ ]"
-_FONTS = "textbf textit textrm textnormal texttt mathrm mathbf mathit mbox"
-_COMMANDS = {
-    **dict.fromkeys(_LAYOUT.split(), ""),
-    **dict.fromkeys([",", ";", ":", " ", "\n", "quad", "qquad", "rm", "bf"], " "),
-    **dict.fromkeys(_FONTS.split(), "\\text"),
-    **dict.fromkeys(("dfrac", "tfrac", "cfrac"), "\\frac"),
-    **dict.fromkeys(("dbinom", "tbinom"), "\\binom"),
-    **dict.fromkeys(("degree", "textdegree"), "^\\circ"),
-    "times": "\\cdot",
-    "div": "/",
-    **dict.fromkeys(("leq", "leqslant"), "\\le"),
-    **dict.fromkeys(("geq", "geqslant"), "\\ge"),
-    **dict.fromkeys(("mid", "vert", "lvert", "rvert"), "|"),
-    "ast": "\\cdot",
-    "vee": "\\lor",
-    "wedge": "\\land",
-    "neq": "\\ne",
-    "lt": "<",
-    "gt": ">",
-    "%": "%",
-    "varnothing": "\\emptyset",
-    "lbrace": "\\{",
-    "rbrace": "\\}",
-    "langle": "(",
-    "rangle": ")",
-    "$": "¤",
-}
-_ARGUMENT = r"(\{[^{}]*\}|\\[a-zA-Z]+|[^\s{}\\])"
-
-
-def _braced(argument: str) -> str:
-    return argument if argument.startswith("{") else f"{{{argument}}}"
-
-
-_RULES: list[tuple[re.Pattern[str], str | Callable[[re.Match[str]], str]]] = [
-    (re.compile(pattern), replacement)  # type: ignore[misc]
-    for pattern, replacement in (
-        (r"(?<=\d)(?:,\\! ?|\{,\}|\\, ?|\\ )(?=\d{3}(?!\d))", ""),
-        (
-            r"(?:^|(?<=\{)(?<!\\\{))[1-9]\d{0,2}(?:,\d{3})+(?=\}| ?\\(?:pi|sqrt))",
-            lambda match: match[0].replace(",", ""),
-        ),
-        (r"\\(?:left|right)\.", ""),
-        (r"\\((?:[lg]e|ne)q?+|[lg]t)(?!ft|g\b|slant|wline)(?=[a-zA-Z])", r"\\\1 "),
-        (rf"\\({FUNCTIONS})([a-gi-z])(?![a-zA-Z])", r"\\\1 \2"),
-        (r"\\([a-zA-Z]+|.)", lambda match: _COMMANDS.get(match[1], match[0])),
-        (r"^(-?)(?:US)?\$(?=[^$]*$)", r"\1¤"),
-        (r"[$~]", " "),
-        (r"(?<=\d)\*\*(?=[\d(-])|(?<=[a-z)])\*\*(?=[\d(-])", "^"),
-        (r"\*", r"\\cdot "),
-        (r"<=", r"\\le "),
-        (r">=", r"\\ge "),
-        (r"(?<![\\a-zA-Z])(?:(?i:infinity)|inf|oo)(?![a-zA-Z])", r"\\infty "),
-        (r"(?<![\\a-zA-Z])sec(?=[ .}]*(?:\^\S*)?$)", "seconds"),
-        (rf"(?<![\\a-zA-Z])({FUNCTIONS})(?![a-zA-Z])", r"\\\1"),
-        (r"\\text ?\{ ?(\\[a-z]+|[ie]) ?\}", r" \1 "),
-        (r"\s+", " "),
-        (r"\\text \{", r"\\text{"),
-        (r"(?<=\d)(?:\^\{?\\text\{(?:st|nd|rd|th)\}\}?|(?:st|nd|rd|th)\b)", ""),
-        (r"\^ ?(?:\{ ?\\circ ?\}|\\circ)", "°"),
-        (r"\\sqrt ?\(([^()]*)\)", r"\\sqrt{\1}"),
-        (r"\\sqrt ?(\d+(?:\.\d+)?|\\[a-z]+(?![a-z{])|[a-zA-Z])", r"\\sqrt{\1}"),
-        (rf"\\(frac|binom) ?{_ARGUMENT} ?{_ARGUMENT}", lambda m: f"\\{m[1]}{_braced(m[2])}{_braced(m[3])}"),
-        (r"\\pi ?\(", r"\\pi\\cdot("),  # a product, not a function
-        (r"\^ ?\(([^()]*)\)", r"^{\1}"),
-        (r"([_^]) ?(-?\d+(?:\.\d+)?|[a-zA-Z])", r"\1{\2}"),
-        (r"(?<![\d.])(\d+) (\d+)/(\d+)", r"\1\\frac{\2}{\3}"),
-        (r" ?\. ?(\d*) ?\\(?:overline|bar) ?\{(\d+)\}", r".\1\\overline{\2}"),
-        (r"\\(begin|end) ?\{bmatrix\}", r"\\\1{pmatrix}"),
-        (r"[\[(] ?\\begin\{array\} ?\{[lcr]+\}([^\[\]]*?)\\end\{array\} ?[\])]", r"\\begin{pmatrix}\1\\end{pmatrix}"),
-        (r"(?:, ?)?(?:\\text\{ ?(and|or) ?\}|(?<= )(and|or)(?= ))", lambda match: _joint(match)),
-    )
-]
 _LEAD = re.compile(r"(?:the )?(?:final )?answer(?: is\b:?|:) *", re.IGNORECASE)
 _NEEDLESS_SPACE = re.compile(r"(?<![a-zA-Z\d]) | (?![a-zA-Z\d])|(?<=[a-zA-Z]) (?=\d)|(?<=\d) (?=[a-zA-Z])")
-_TEXT_GROUP = re.compile(r"\\text\{([^{}]*)\}")
 _SPACED_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(?: \d{3})+(?:\.\d+)?")
 _FRACTION = re.compile(r"([-+]?)(?:(\d*)\\frac\{([^{}]+)\}\{([^{}]+)\}|([^/]+)/([^/]+))")
 _SCIENTIFIC = re.compile(r"(?:([^\\]+)\\cdot|(-?))10\^\{([-+]?\d{1,3})\}")
-
-
-def _joint(word: re.Match[str]) -> str:
-    """The words "and" and "or" are commas, except between inequalities."""
-    return f"\\l{word[1] or word[2]} " if INEQUALITY.search(word.string) else ","
 
 
 def is_word(letters: str) -> bool:
@@ -148,21 +37,12 @@ def normalize(text: str) -> str:
     text = text.strip()
     if lead := _LEAD.match(text):
         text = text[lead.end() :]
-    return respell(next((inner for inner in spellings(text) if inner), ""))
-
-
-def respell(text: str) -> str:
-    if not text.isascii():
-        text = _SUPERSCRIPT.sub(lambda match: f"^{{{unicodedata.normalize('NFKC', match[0])}}}", text)
-        text = unicodedata.normalize("NFKC", text.translate(_SYMBOLS)).replace("−", "-")
-    for pattern, replacement in _RULES:
-        text = pattern.sub(replacement, text)
-    return text.strip()
+    return canonical_math(next((inner for inner in spellings(text) if inner), ""))
 
 
 def compact(text: str) -> str:
     """Normalized text without `\\text`, and with spaces only between two letters or two digits."""
-    spaced = " ".join(_TEXT_GROUP.sub(r" \1 ", text).split())
+    spaced = " ".join(unwrap_text(text).split())
     tight = _NEEDLESS_SPACE.sub("", spaced)
     if ", " in spaced and parse_number(tight) is not None:  # `5, 600` is a list
         return tight.replace(",", ", ")
@@ -193,9 +73,5 @@ def rounds_to(text: str, value: Fraction) -> bool:
     whole, _, places = text.lstrip("+-").partition(".")
     if not places.isdecimal() or len(places) < 6 or len((whole + places).lstrip("0")) < 6:
         return False
-    written = parse_number(text)
-    return written is not None and abs(written - value) < Fraction(1, 10 ** min(len(places), 15 + _zeros(places)))
-
-
-def _zeros(places: str) -> int:
-    return len(places) - len(places.lstrip("0"))
+    written, zeros = parse_number(text), len(places) - len(places.lstrip("0"))
+    return written is not None and abs(written - value) < Fraction(1, 10 ** min(len(places), 15 + zeros))

@@ -4,7 +4,8 @@ import re
 from collections.abc import Callable
 from functools import lru_cache
 
-from rltasks.scoring.math.notation import COMPOUND_NUMBER, FUNCTIONS, GREEK
+from rltasks.scoring.latex import FUNCTIONS
+from rltasks.scoring.math.notation import COMPOUND_NUMBER, GREEK
 from rltasks.scoring.math.tree import Node, negated, product, quotient, total
 
 MAX_DEPTH = 40  # of brackets, and of the tree

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import permutations
 
-from rltasks.scoring.math.notation import NUMBER_WORDS, compact, is_word, respell
+from rltasks.scoring.latex import canonical_math, unwrap_text
+from rltasks.scoring.math.notation import NUMBER_WORDS, compact, is_word
 from rltasks.scoring.math.parser import parse
 from rltasks.scoring.math.statements import condition_of
 from rltasks.scoring.math.traits import notation_of
@@ -58,7 +59,7 @@ def read_question(text: str) -> Question:
     words = set(re.findall(r"[a-z]+", text.lower()))
     text = _THOUSANDS.sub(lambda number: number[0].replace(",", ""), text)
     text = _OPERATOR.sub(lambda word: _SPOKEN[word[0]], _NO_FORMULA.sub(" ", text))
-    text = re.sub(r"\\text\{([^{}]*)\}", r" \1 ", respell(re.sub(r"\n\n|\$\$|\\[\[\]]", " ? ", text)))
+    text = unwrap_text(canonical_math(re.sub(r"\n\n|\$\$|\\[\[\]]", " ? ", text)))
     pieces = _BREAK.split(_LETTERS.sub(_without_words, text))
     wholes = [parse(condition_of(piece)) for raw in pieces if (piece := compact(raw).strip(",=&:; "))]
     numbered = {tree.key: tree for tree in wholes if any(node.op == "number" for node in tree.walk())}

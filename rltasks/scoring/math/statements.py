@@ -3,7 +3,8 @@
 import re
 from itertools import product
 
-from rltasks.scoring.math.notation import INEQUALITY, NUMBER_WORDS, is_word
+from rltasks.scoring.latex import INEQUALITY
+from rltasks.scoring.math.notation import NUMBER_WORDS, is_word
 
 MAX_SIGNS = 3  # `\pm` in one item of a list
 

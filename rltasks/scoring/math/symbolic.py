@@ -29,7 +29,8 @@ from sympy.core.evalf import PrecisionExhausted
 from sympy.logic.boolalg import Boolean
 
 from rltasks.scoring.compare import parse_number
-from rltasks.scoring.math.notation import COMPOUND_NUMBER, INEQUALITY, TRIGONOMETRY, rational, rounds_to
+from rltasks.scoring.latex import INEQUALITY
+from rltasks.scoring.math.notation import COMPOUND_NUMBER, TRIGONOMETRY, rational, rounds_to
 from rltasks.scoring.math.statements import split_outside_brackets
 
 DIGITS = 300  # math-verify takes a difference that vanishes at this precision for zero

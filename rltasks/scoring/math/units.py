@@ -1,9 +1,11 @@
 """Telling a quantity's unit, or the name of what it counts, from the rest of it."""
 
+import math
 import re
 from functools import lru_cache
 from typing import NamedTuple
 
+from rltasks.scoring.latex import rewriter
 from rltasks.scoring.math.notation import NUMBER_WORDS, TRIGONOMETRY, compact, is_word, rational
 from rltasks.scoring.math.statements import split_outside_brackets
 
@@ -39,17 +41,14 @@ _CURRENCY = re.compile(r"(-?) ?(?:US)?([¤€£¥₹]|Rs\.?(?= ?\d)) ?")
 _WORD = r"[a-zA-Zμ][a-zA-Z.]*+(?:(?:-(?=[a-zA-Z]{3})|(?<=[a-z]{3})-|['&](?=s\b|[A-Z]s))[a-zA-Z]+)*"
 _TOKEN = re.compile(rf"\\text\{{([^{{}}]*)\}}|\^\{{([23]|-[1-3])\}}|(\\[a-zA-Z]+)|({_WORD}|[°%¢€/Ω])|\S")
 _UNIT_WORD = re.compile(r"[^\W\d_]+(?:['&][a-zA-Z]+)?|\S")
-_RESPELLINGS = [
-    (re.compile(pattern), replacement)
-    for pattern, replacement in (
-        (r"(?<=[\d}] )\( ?([a-zA-Z][a-zA-Z ./-]*)\)$", lambda match: _unbracketed(match)),
-        (r" an? (?=(?:minute|hour|day|week|month|year)$)", " per "),
-        (r"(?<=[a-z]{3}) ?, ?(?=[a-z]{3,}$)", " "),  # `18 cats and dogs`
-        (r"\\mu ?\\text\{ ?", r"\\text{μ"),
-        (r"\\(Omega|AA)$", lambda match: "Ω" if match[1] == "Omega" else "\\text{angstrom}"),
-        (r"\\text\{((?:[^{}]|\^\{-?\d\})*)\}", lambda match: re.sub(r"\^\{-?\d\}", r"}\g<0>\\text{", match[0])),
-    )
-]
+_respell_units = rewriter(
+    (r"(?<=[\d}] )\( ?([a-zA-Z][a-zA-Z ./-]*)\)$", lambda match: _unbracketed(match)),
+    (r" an? (?=(?:minute|hour|day|week|month|year)$)", " per "),
+    (r"(?<=[a-z]{3}) ?, ?(?=[a-z]{3,}$)", " "),  # `18 cats and dogs`
+    (r"\\mu ?\\text\{ ?", r"\\text{μ"),
+    (r"\\(Omega|AA)$", lambda match: "Ω" if match[1] == "Omega" else "\\text{angstrom}"),
+    (r"\\text\{((?:[^{}]|\^\{-?\d\})*)\}", lambda match: re.sub(r"\^\{-?\d\}", r"}\g<0>\\text{", match[0])),
+)
 _MEASURES = re.compile(
     r"\b(?:how (?:long|far|tall|high|wide|deep|heavy)|length|distance|height|width|depth|mass|weight?|volume)\b",
     re.IGNORECASE,
@@ -102,9 +101,7 @@ def _one_quantity(text: str, expected: tuple[str, ...], question: str) -> Quanti
     words: list[str] = []
     if currency := _CURRENCY.match(text):
         text, words = currency[1] + text[currency.end() :], [currency[2]]
-    whole = text
-    for pattern, replacement in _RESPELLINGS:
-        text = pattern.sub(replacement, text)  # type: ignore[arg-type]
+    whole, text = text, _respell_units(text)
     start, tail = len(text), list[str]()
     for token in _TOKEN.finditer(text):
         found = _unit_words(token, expected, bool(tail), question) if token.start() else None
@@ -116,11 +113,8 @@ def _one_quantity(text: str, expected: tuple[str, ...], question: str) -> Quanti
     if len(tail) > MAX_UNIT_WORDS or not _is_amount(body) or not _only_labels(tail, question):
         return Quantity(compact(whole), tuple(map(_canonical, words)))
     names = [_canonical(word) for word in words + tail]
-    scale = 1
-    for name in names:
-        scale *= SCALES.get(name, 1)
     unit = {part for name in names if name not in SCALES for part in _SPEEDS.get(name, [name])}
-    return Quantity(body, tuple(sorted(unit)), scale)
+    return Quantity(body, tuple(sorted(unit)), math.prod(SCALES.get(name, 1) for name in names))
 
 
 def _unbracketed(remark: re.Match[str]) -> str:

@@ -18,6 +18,7 @@ from rltasks.scoring.expressions import (
     parse_expression,
     walk,
 )
+from rltasks.scoring.latex import rewriter, strip_layout
 from rltasks.sources.core.judges import Judge, gold, parse_rational
 from rltasks.task import Problem, stable_hash
 
@@ -30,28 +31,21 @@ _MP.dps = 60
 _XS = [_MP.mpf(thousandths) / 1009 for thousandths in (73, 191, 347, 569, 787, 941, 1151, 1423, 1867, 2381, 2903)]
 _CONSTANTS = [(_MP.mpf(first) / 7, _MP.mpf(second) / 11) for first, second in ((2, 17), (10, -5), (-4, 3), (45, 9))]
 _CALLED = "|".join(sorted(FUNCTIONS, key=len, reverse=True))
-_REWRITES = [
-    (re.compile(pattern), replacement)
-    for pattern, replacement in (
-        (r"\\(?:left|right)\b", ""),
-        (r"\bU ?_?[\[({] ?n ?- ?(\d+) ?[\])}]", r" U_\1 "),
-        (r"(?<![A-Za-z])[Cc]_?\{([12])\}|(?<![A-Za-z])[Cc]_?([12])", r" C_\1\2 "),
-        (r"\|([^|]+)\|", r"(abs(\1))"),
-        (r"\\?log_\{?(\d+)\}? ?(\([^()]*\)|\w+)", r"(log(\2)/log(\1))"),
-        (rf"({_CALLED})\^\{{?(\d)\}}? ?(\([^()]*\)|x\b)", r"\1(\3)^\2"),
-        (rf"({_CALLED}) (x|\d+)\b(?! ?[\^*(])", r"\1(\2)"),
-        (r"(?<![A-Za-z\\])[xyneC]{2,}(?![A-Za-z])", lambda run: " ".join(run[0])),
-    )
-]
+_respell = rewriter(
+    (r"\bU ?_?[\[({] ?n ?- ?(\d+) ?[\])}]", r" U_\1 "),
+    (r"(?<![A-Za-z])[Cc]_?\{([12])\}|(?<![A-Za-z])[Cc]_?([12])", r" C_\1\2 "),
+    (r"\|([^|]+)\|", r"(abs(\1))"),
+    (r"\\?log_\{?(\d+)\}? ?(\([^()]*\)|\w+)", r"(log(\2)/log(\1))"),
+    (rf"({_CALLED})\^\{{?(\d)\}}? ?(\([^()]*\)|x\b)", r"\1(\3)^\2"),
+    (rf"({_CALLED}) (x|\d+)\b(?! ?[\^*(])", r"\1(\2)"),
+    (r"(?<![A-Za-z\\])[xyneC]{2,}(?![A-Za-z])", lambda run: " ".join(run[0])),
+)
 
 
 def _parse(text: str) -> Node:
     if len(text) > MAX_LENGTH:
         raise Unreadable
-    text = " ".join(text.split())
-    for pattern, replacement in _REWRITES:
-        text = pattern.sub(replacement, text)  # type: ignore[call-overload]
-    return parse_expression(text)
+    return parse_expression(_respell(" ".join(strip_layout(text).split())))
 
 
 def _right_side(text: str, name: str) -> str:

@@ -17,6 +17,7 @@ from typing import Any
 
 from rltasks.scoring.compare import parse_number
 from rltasks.scoring.expressions import Unreadable, exact_value, parse_expression
+from rltasks.scoring.latex import strip_layout
 from rltasks.task import MOST_PARTIAL, Problem
 
 Judge = Callable[[str, Problem], float]
@@ -24,8 +25,8 @@ Judge = Callable[[str, Problem], float]
 _TOKEN = re.compile(r"\w+|\S")
 _QUOTES = "'\"`"
 _ARROW = re.compile(r"->|→|\\to\b|\\rightarrow\b")
-_FRACTION = re.compile(r"(-?) ?(?:\\[dt]?frac ?\{(-?\d{1,99})\} ?\{(\d{1,99})\}|(\d{1,99}) ?/ ?(\d{1,99}))", re.ASCII)
-_BINOMIAL = re.compile(r"\\[dt]?binom\{(\d+)\}\{(\d+)\}")
+_FRACTION = re.compile(r"(-?) ?(?:\\frac ?\{(-?\d{1,99})\} ?\{(\d{1,99})\}|(\d{1,99}) ?/ ?(\d{1,99}))", re.ASCII)
+_BINOMIAL = re.compile(r"\\binom\{(\d+)\}\{(\d+)\}")
 
 
 def gold(problem: Problem) -> str:
@@ -107,7 +108,7 @@ def scalar(answer: str, problem: Problem) -> float:
 
 def parse_rational(text: str) -> Fraction | None:
     """A plain number, or a fraction in lowest terms."""
-    text = text.strip().replace("−", "-")
+    text = strip_layout(text).strip().replace("−", "-")
     if not (match := _FRACTION.fullmatch(text)):
         return parse_number(text)
     top, bottom = int(match[2] or match[4]), int(match[3] or match[5])
@@ -117,7 +118,7 @@ def parse_rational(text: str) -> Fraction | None:
 def geometry(answer: str, problem: Problem) -> float:
     if not gold(problem).startswith("("):
         return words(answer, problem)
-    answer = answer.replace("\\left", "").replace("\\right", "")
+    answer = strip_layout(answer).strip()
     given, wanted = (
         [parse_rational(part) for part in text.removeprefix("(").removesuffix(")").split(",", 2)]
         for text in (answer, gold(problem))
@@ -127,7 +128,7 @@ def geometry(answer: str, problem: Problem) -> float:
 
 def counting_formula(answer: str, problem: Problem) -> float:
     """The question fixes the expression's form, so only its notation may vary."""
-    answer = re.sub(r"\\cdot|\\times|[×·]", "*", _BINOMIAL.sub(r"C(\1,\2)", answer)).replace("**", "^")
+    answer = re.sub(r"\\cdot|[×·]", "*", _BINOMIAL.sub(r"C(\1,\2)", strip_layout(answer))).replace("**", "^")
     formula, equals, total = answer.upper().partition("=")
     wanted = gold(problem)
     if option := len(wanted) == 1 and re.search(rf"^{wanted}\. (.+)", problem.question, re.MULTILINE):
@@ -201,7 +202,7 @@ def path(answer: str, problem: Problem) -> float:
 def _literal(text: str, problem: Problem) -> Any:
     """Python data as written, which is read and not run; None for anything else."""
     text = text.replace("\\{", "{").replace("\\}", "}")
-    if text in ("{}", "∅", "\\emptyset", "\\varnothing"):
+    if text in ("{}", "∅", "\\emptyset"):
         return set()
     if len(text) > 4 * len(gold(problem)) + 200 or "\\" in text or "#" in text:
         return None

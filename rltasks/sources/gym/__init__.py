@@ -12,13 +12,14 @@ from typing import Any
 
 from rltasks import workers
 from rltasks.errors import ConfigError, TaskError, check_names
+from rltasks.scoring.latex import plain_text
 from rltasks.scoring.restating import bare_forms
 from rltasks.sources.gym import algebra, arithmetic, codeio, dates, grids, logic, moves, propositions, sequences, texts
 from rltasks.sources.gym.configs import Config, build, refuse_reserved, to_json, typed
 from rltasks.sources.gym.ignored import fits, stand_ins
 from rltasks.sources.gym.keys import key_of
 from rltasks.sources.gym.levels import ladder_of
-from rltasks.sources.gym.parsing import untypeset
+from rltasks.sources.gym.parsing import plain_quotes, unquote
 from rltasks.sources.gym.rule import Broken, Item, require
 from rltasks.sources.gym.upstream import dataset_of, item_of
 from rltasks.task import Problem, Task
@@ -79,7 +80,7 @@ class GymTask(Task):
         value = rule.value(answer, problem)
         if value == 1:
             return value
-        plain = answer if rule.verbatim else untypeset(answer)
+        plain = answer if rule.verbatim else unquote(plain_quotes(plain_text(answer)).strip()).strip()
         forms = [] if rule.bare else bare_forms(plain, problem.question, problem.data.get(rule.unknown, ""))
         return max([value, *(rule.value(form, problem) for form in (plain, *forms) if form != answer)])
 

@@ -108,7 +108,7 @@ def _lowest_terms(answer: str, problem: Problem) -> float:
 def _probability(answer: str, problem: Problem) -> float:
     """Exact, or rounded to at least four places and three significant digits. Rounding never gives certainty."""
     exact = Fraction(problem.data["rational"]["numerator"], problem.data["rational"]["denominator"])
-    top, bottom = fraction(bare := answer.removesuffix("%").removesuffix("\\"))
+    top, bottom = fraction(bare := answer.removesuffix("%"))
     given = top / bottom / (1 if bare == answer else 100)
     if not 0 < given <= 1:
         return 0.0
@@ -139,7 +139,7 @@ def _hexadecimal(answer: str, problem: Problem) -> float:
 
 def _factors(answer: str, problem: Problem) -> float:
     """Half credit for a factorisation that stops before the primes."""
-    powers = steps(r"(\d{1,99})(?:(?:\^|\*\*)\{?(\d{1,3})\}?)? *+(?:(?:[×x*·]|\\times|\\cdot)(?= *\d)|$)", answer)
+    powers = steps(r"(\d{1,99})(?:(?:\^|\*\*)\{?(\d{1,3})\}?)? *+(?:(?:[×x*·]|\\cdot)(?= *\d)|$)", answer)
     if len(powers) > len(primes := [int(prime) for prime in reference(problem).split("×")]):
         return 0.0
     given = sorted(int(base) for base, power in powers for _ in range(int(power or 1)))

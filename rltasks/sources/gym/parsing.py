@@ -8,20 +8,9 @@ from typing import Any
 from rltasks.scoring.compare import parse_number
 from rltasks.scoring.expressions import Unreadable
 
-_FRACTION = re.compile(r"\\[dt]?frac ?\{([^{}]*)\} ?\{([^{}]*)\}|([^/]*)/([^/]*)")
+_FRACTION = re.compile(r"\\frac ?\{([^{}]*)\} ?\{([^{}]*)\}|([^/]*)/([^/]*)")
 _ROW_END = re.compile(r"\] *+,?|\n")
 _QUOTES = str.maketrans("‘’′“”", "'''\"\"")
-_MATRIX = re.compile(r"\\begin\{(?:[pbB]?matrix|array)\}(?:\{[lcr|]+\})?|\\end\{(?:[pbB]?matrix|array)\}")
-_SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹", "0123456789")
-_TYPESETTING: list[tuple[re.Pattern[str], Any]] = [
-    (re.compile(r"\r\n|\\\\"), "\n"),
-    (re.compile(r"\\(?:text(?:bf|it|tt)?|math(?:bf|rm|tt)|operatorname) ?\{([^{}]*+)\}"), r"\1"),
-    (re.compile(r"\\[ ,;:]|\\(?:q?quad|left|right|displaystyle)(?![a-z])|[\xa0\u2009\u202f]"), " "),
-    (re.compile(r"\\([#_%{}])"), r"\1"),
-    (re.compile(r"\$([^$]++)\$"), r" \1 "),
-    (re.compile("[−–]"), "-"),
-    (re.compile("[⁰¹²³⁴⁵⁶⁷⁸⁹]+"), lambda power: "^" + power[0].translate(_SUPERSCRIPTS)),
-]
 
 
 def number(text: str) -> Fraction:
@@ -107,16 +96,6 @@ def steps(pattern: str, text: str, flags: int = re.IGNORECASE) -> list[tuple[str
     if not found or at < len(text):
         raise Unreadable
     return found
-
-
-def untypeset(text: str) -> str:
-    """The text as one would type it: no LaTeX layout, typographic signs or quotes around the whole."""
-    if _MATRIX.search(text):
-        text = _MATRIX.sub("", text).replace("&", " ")
-    if not text.isascii() or any(sign in text for sign in "\\$\r"):
-        for pattern, plain in _TYPESETTING:
-            text = pattern.sub(plain, text)
-    return unquote(plain_quotes(text).strip()).strip()
 
 
 def plain_quotes(text: str) -> str:

@@ -40,8 +40,8 @@ _OPERATORS: dict[str, Callable[..., int]] = {
 _SPELLINGS = {
     "↔": r"<->|<=>|⇔|\\leftrightarrow|\\iff|\bIFF\b",
     "→": r"->|=>|⇒|\\rightarrow|\\to|\\implies|\bIMPLIES\b",
-    "∨": r"\||\\lor|\\vee|\bOR\b",
-    "∧": r"&|\\land|\\wedge|\bAND\b",
+    "∨": r"\||\\lor|\bOR\b",
+    "∧": r"&|\\land|\bAND\b",
     "¬": r"~|\\neg|\\lnot|\bNOT\b",
 }
 _TOKEN = re.compile("|".join(f"({spellings})" for spellings in _SPELLINGS.values()) + r"|\S")
