@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from rltasks.checking.report import LevelReport
-from rltasks.scoring.lazy import CONSTANT, MARGIN, LazyPolicies, Policy
+from rltasks.scoring.lazy import CONSTANT, MARGIN, LazyPolicies, LazyPolicy
 from rltasks.scoring.lazy.parts import bare
 from rltasks.scoring.shares import share_range
 from rltasks.task import Problem
@@ -28,7 +28,7 @@ Scorer = Callable[[Sequence[Problem], Sequence[str | None]], list[float]]
 class Earning(NamedTuple):
     """What one lazy policy earned."""
 
-    policy: Policy
+    policy: LazyPolicy
     wins: int
     tried: int
     chance: float
@@ -88,11 +88,11 @@ def play(problems: Sequence[Problem], score: Scorer, graded: int, seconds: float
     matched = Counter(policy for pair in solved for policy in policies.winners(*pair))
     spelled = {bare(answer): answer for _, answer in solved}
     common = [spelled[answer] for answer, _ in policies.references.most_common(COMMON_CONSTANTS)]
-    constants = {Policy(CONSTANT, bare(answer)): answer for answer in (*USUAL_CONSTANTS, *common)}
+    constants = {LazyPolicy(CONSTANT, bare(answer)): answer for answer in (*USUAL_CONSTANTS, *common)}
 
-    wins: Counter[Policy] = Counter()
-    refused: Counter[Policy] = Counter()  # like the reference but for its case or punctuation, which counts here
-    others: dict[Policy, list[tuple[str, Problem]]] = {}  # paid, though not the reference
+    wins: Counter[LazyPolicy] = Counter()
+    refused: Counter[LazyPolicy] = Counter()  # like the reference but for its case or punctuation, which counts here
+    others: dict[LazyPolicy, list[tuple[str, Problem]]] = {}  # paid, though not the reference
     tried, deadline = 0, math.inf
     for indices in growing(min(graded, len(problems))):
         plays = [

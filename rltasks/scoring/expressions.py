@@ -24,93 +24,92 @@ _SYMBOLS |= {f"\\{name}": name for name in (*FUNCTIONS, "pi")}
 _TOKEN = re.compile(r"[0-9]+(?:\.[0-9]+)?|\.[0-9]+|\\[a-z]+|[A-Za-z]+(?:_[0-9]+)?|\*\*|\S")
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 
-Monomial = tuple[tuple[str, int], ...]
-
 
 class Unreadable(ValueError):
     """The text is not the kind of answer that was asked for."""
 
 
-class Node(NamedTuple):
+class Expression(NamedTuple):
     """`kind` is number, name, call, "+" or "*" (of any number of parts), "-" or "/" (the inverse of one), or "**"."""
 
     kind: str
-    parts: tuple["Node", ...] = ()
+    parts: tuple["Expression", ...] = ()
     value: Any = None  # a number's Fraction, or the name of a variable or function
 
+    def walk(self) -> Iterator["Expression"]:
+        pending = [self]
+        while pending:
+            yield (node := pending.pop())
+            pending += node.parts
 
-def parse_expression(text: str) -> Node:
+
+def parse_expression(text: str) -> Expression:
     """Read Python's notation, and the usual written one: `^`, `×`, `2x`, `\\frac{1}{2}`."""
     if len(text) > MAX_LENGTH:
         raise Unreadable
-    parser = _Parser([_SYMBOLS.get(token, token) for token in _TOKEN.findall(strip_layout(text))])
+    parser = _ExpressionParser(strip_layout(text))
     tree = parser.sum(0)
     parser.expect("")
     return tree
 
 
-class _Parser:
-    def __init__(self, tokens: list[str]) -> None:
-        self.tokens = ["", *reversed(tokens)]  # the next one is last
+class _ExpressionParser:
+    def __init__(self, text: str) -> None:
+        self.tokens = ["", *(_SYMBOLS.get(token, token) for token in _TOKEN.findall(text)[::-1])]  # the next is last
 
     def take(self, *wanted: str) -> str | None:
         return self.tokens.pop() if self.tokens[-1] in wanted else None
 
-    def expect(self, token: str) -> None:
-        if self.take(token) is None:
+    def expect(self, *wanted: str) -> str:
+        if (token := self.take(*wanted)) is None:
             raise Unreadable
+        return token
 
-    def sum(self, depth: int) -> Node:
+    def sum(self, depth: int) -> Expression:
         terms = [self.product(depth)]
         while sign := self.take("+", "-"):
             term = self.product(depth)
-            terms.append(term if sign == "+" else Node("-", (term,)))
-        return Node("+", tuple(terms)) if terms[1:] else terms[0]
+            terms.append(term if sign == "+" else Expression("-", (term,)))
+        return Expression("+", tuple(terms)) if terms[1:] else terms[0]
 
-    def product(self, depth: int) -> Node:
+    def product(self, depth: int) -> Expression:
         factors = [self.power(depth)]
         while (sign := self.take("*", "/")) or self.tokens[-1] == "(" or self.tokens[-1][:1].isalpha():
             factor = self.power(depth)
-            factors.append(Node("/", (factor,)) if sign == "/" else factor)
-        return Node("*", tuple(factors)) if factors[1:] else factors[0]
+            factors.append(Expression("/", (factor,)) if sign == "/" else factor)
+        return Expression("*", tuple(factors)) if factors[1:] else factors[0]
 
-    def power(self, depth: int) -> Node:
+    def power(self, depth: int) -> Expression:
         if depth > MAX_DEPTH:
             raise Unreadable
         if sign := self.take("+", "-"):
             inner = self.power(depth + 1)
-            return inner if sign == "+" else Node("-", (inner,))
+            return inner if sign == "+" else Expression("-", (inner,))
         base = self.atom(depth)
-        return Node("**", (base, self.power(depth + 1))) if self.take("**") else base
+        return Expression("**", (base, self.power(depth + 1))) if self.take("**") else base
 
-    def atom(self, depth: int) -> Node:
+    def atom(self, depth: int) -> Expression:
         if self.tokens[-1] in _CLOSERS:
             return self.group(depth)
         token = self.tokens.pop()
         if token == "\\frac":
-            return Node("*", (self.group(depth), Node("/", (self.group(depth),))))
+            return Expression("*", (self.group(depth), Expression("/", (self.group(depth),))))
         if token in FUNCTIONS:
-            return Node("call", (self.group(depth),), FUNCTIONS[token])
+            return Expression("call", (self.group(depth),), FUNCTIONS[token])
         if token.isascii() and token[-1:].isalnum() and token[0] != "\\" and len(token) <= MAX_BITS // 5:
-            return Node("name", value=token) if token[0].isalpha() else Node("number", value=Fraction(token))
+            return (
+                Expression("name", value=token) if token[0].isalpha() else Expression("number", value=Fraction(token))
+            )
         raise Unreadable
 
-    def group(self, depth: int) -> Node:
-        if not (opener := self.take(*_CLOSERS)):
-            raise Unreadable
+    def group(self, depth: int) -> Expression:
+        opener = self.expect(*_CLOSERS)
         inner = self.sum(depth + 1)
         self.expect(_CLOSERS[opener])
         return inner
 
 
-def walk(tree: Node) -> Iterator[Node]:
-    pending = [tree]
-    while pending:
-        yield (node := pending.pop())
-        pending += node.parts
-
-
-def exact_value(tree: Node, variables: Mapping[str, Fraction | int] | None = None) -> Fraction:
+def exact_value(tree: Expression, variables: Mapping[str, Fraction | int] | None = None) -> Fraction:
     """The value as a fraction. Functions and fractional powers have none."""
     parts = [exact_value(part, variables) for part in tree.parts]
     match tree.kind:
@@ -138,7 +137,7 @@ def _bits(value: Fraction) -> int:
     return max(value.numerator.bit_length(), value.denominator.bit_length())
 
 
-def approximate_value(tree: Node, variables: Mapping[str, Any], context: Any) -> Any:
+def approximate_value(tree: Expression, variables: Mapping[str, Any], context: Any) -> Any:
     """The value, perhaps complex, at the precision of an mpmath context. `E`, `e` and `pi` are the constants."""
     parts = [approximate_value(part, variables, context) for part in tree.parts]
     match tree.kind:
@@ -163,28 +162,3 @@ def approximate_value(tree: Node, variables: Mapping[str, Any], context: Any) ->
             if context.isfinite(value := getattr(context, tree.value)(parts[0])):
                 return value
     raise Unreadable
-
-
-def expanded_polynomial(tree: Node) -> dict[Monomial, Fraction]:
-    """The coefficient of each monomial, for a polynomial with nothing left to multiply out or collect."""
-    terms: dict[Monomial, Fraction] = {}
-    for term in tree.parts if tree.kind == "+" else [tree]:
-        sign, numbers, powers = 1, [], {}
-        factors = [term]
-        while factors:
-            node = factors.pop()
-            base, exponent = node.parts if node.kind == "**" else (node, Node("number", value=Fraction(1)))
-            if node.kind in ("-", "*"):
-                sign *= -1 if node.kind == "-" else 1
-                factors += node.parts
-            elif node.kind == "number":
-                numbers.append(node.value)
-            elif base.kind == "name" and base.value not in powers and exponent.kind == "number":
-                powers[base.value] = exponent.value
-            else:
-                raise Unreadable
-        monomial = tuple(sorted((name, power) for name, power in powers.items() if power))
-        if len(numbers) > 1 or monomial in terms:
-            raise Unreadable
-        terms[monomial] = sign * (numbers[0] if numbers else Fraction(1))
-    return {monomial: coefficient for monomial, coefficient in terms.items() if coefficient}

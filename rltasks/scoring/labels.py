@@ -43,7 +43,7 @@ _IMPLIED = {
 }
 
 
-class _Question(NamedTuple):
+class _QuestionWords(NamedTuple):
     words: set[str]
     asked: set[str]  # the words of the sentences that say what is wanted
     units: set[str]  # as stems
@@ -59,7 +59,7 @@ def _shape(name: str) -> str:
 
 
 @lru_cache(maxsize=256)
-def _read(question: str) -> _Question:
+def _question_words(question: str) -> _QuestionWords:
     asked, lower = " ".join(filter(_ASKS.search, _SENTENCE_END.split(question))), question.lower()
     units = []
     for phrase in _COUNTED.findall(asked.lower()) or _COUNTED.findall(lower):
@@ -68,7 +68,7 @@ def _read(question: str) -> _Question:
     units = [word for word in units if word not in ("more", "fewer")]
     units = units or list(set(_MEASURE.findall(lower)) - _NO_UNITS - _SCALES - {"more", "fewer"})
     units += [unit for sign, implied in _IMPLIED.items() if re.search(sign, lower) for unit in implied.split()]
-    return _Question(set(_WORD.findall(question)), set(_WORD.findall(asked)), set(map(_stem, [*units, *_FILLERS])))
+    return _QuestionWords(set(_WORD.findall(question)), set(_WORD.findall(asked)), set(map(_stem, [*units, *_FILLERS])))
 
 
 def without_unit(text: str, question: str) -> str:
@@ -78,7 +78,11 @@ def without_unit(text: str, question: str) -> str:
     if len(text) > 200 or not (match := _QUANTITY.fullmatch(text)):
         return text
     words = re.findall(r"[A-Za-z]+|%", match[2])
-    return match[1] if words not in (["in"], ["set"]) and set(map(_stem, words)) <= _read(question).units else text
+    return (
+        match[1]
+        if words not in (["in"], ["set"]) and set(map(_stem, words)) <= _question_words(question).units
+        else text
+    )
 
 
 def is_label(text: str, value: str, question: str, unknown: str = "") -> bool:
@@ -93,7 +97,7 @@ def is_label(text: str, value: str, question: str, unknown: str = "") -> bool:
         return True
     if unknown:
         return name.casefold() == unknown.casefold()
-    read = _read(question)
+    read = _question_words(question)
     if name in read.words - read.asked and _shape(name) != "a" and _shape(name) in map(_shape, read.asked):
         return False  # it names another of the question's variables or people
     if _SYMBOL.fullmatch(name):

@@ -9,7 +9,7 @@ from decimal import Context, Decimal
 from fractions import Fraction
 
 from rltasks.scoring.compare import parse_number
-from rltasks.scoring.expressions import Unreadable, approximate_value, exact_value, parse_expression, walk
+from rltasks.scoring.expressions import Unreadable, approximate_value, exact_value, parse_expression
 from rltasks.scoring.labels import is_label, without_unit
 from rltasks.scoring.latex import strip_layout
 from rltasks.scoring.spelling import spellings
@@ -114,7 +114,7 @@ def _value(text: str) -> Fraction:
         return number / 100 if text.endswith("%") else number
     text = re.sub(r"(?<=[\d}])(?<!\b0) ?x ?(?=\d)", "*", re.sub(r"√ ?(\d+)", r" sqrt(\1)", text).replace("√", " sqrt"))
     tree = parse_expression(text)
-    if not any(node.kind in ("call", "name") for node in walk(tree)):
+    if not any(node.kind in ("call", "name") for node in tree.walk()):
         return exact_value(tree)
     import mpmath
 
@@ -144,11 +144,8 @@ def _as_decimals(part: str, question: str) -> Iterator[str]:
 
     def decimal(match: re.Match[str]) -> str:
         top, bottom = (int(group) for group in match.groups()[2:] if group)
-        if (
-            not bottom
-            or not top % bottom
-            or re.search(rf"(?<![\d.]){abs(top)}/-?{bottom}(?!\.?\d)", _compact(question))
-        ):
+        copied = re.search(rf"(?<![\d.]){abs(top)}/-?{bottom}(?!\.?\d)", _compact(question))
+        if not bottom or not top % bottom or copied:
             return match[0]
         if (whole := match["whole"]) and (match[0] != part or not 0 < top < bottom):  # two items, no mixed number
             return f"{match['minus'] or ''}{whole} {Context(60).divide(Decimal(top), Decimal(bottom)):f}"

@@ -20,7 +20,7 @@ def spellings(answer: str) -> list[str]:
     Every stage is kept, since in some tasks a final full stop or a pair of stars belongs to the answer.
     """
     stages = [answer.strip()]
-    while len(stages) <= MAX_LAYERS and (inner := _undress(stages[-1])):
+    while len(stages) <= MAX_LAYERS and (inner := _unwrap(stages[-1])):
         stages.append(inner)
     return stages[::-1]
 
@@ -35,7 +35,7 @@ def closing_brace(text: str, start: int) -> int | None:
     return None
 
 
-def _undress(text: str) -> str:
+def _unwrap(text: str) -> str:
     """The text without its outermost layer, or "" if it has none."""
     if text.endswith(".") and not text.endswith(".."):
         return text[:-1].rstrip()

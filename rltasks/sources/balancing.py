@@ -14,7 +14,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from rltasks import workers
-from rltasks.scoring.lazy import CONSTANT, COPIES, LazyPolicies, Policy
+from rltasks.scoring.lazy import CONSTANT, COPIES, LazyPolicies, LazyPolicy
 from rltasks.scoring.shares import share_range
 from rltasks.sources.skews import known_rates, milliseconds
 from rltasks.task import SPLITS, TEST_ONE_IN, Problem, Split, Task, split_of, stable_hash
@@ -23,19 +23,19 @@ from rltasks.task import SPLITS, TEST_ONE_IN, Problem, Split, Task, split_of, st
 # TOLERATED, all are brought down to TARGET, or only to TOLERATED once more than 9 in 10 problems are dropped.
 DOUBTFUL, TOLERATED, TARGET = 0.09, 0.05, 0.02
 LEAST_KEPT = 1 / 20  # of all problems, however unbalanced the level stays
-LOOKS = (64, 256, 1024, 6000)  # a survey's sizes; it ends at the first that leaves no doubt
+SURVEY_SIZES = (64, 256, 1024, 6000)  # a survey's sizes; it ends at the first that leaves no doubt
 BUDGET = 1000  # nominal milliseconds for a survey
-STEPS = 150
-FEWEST = 100  # a level that is too slow for this many problems gets no survey
+MAX_STEPS = 150
+MIN_SURVEY = 100  # a level that is too slow for this many problems gets no survey
 
 _ATTRIBUTE = "_rltasks_balance"
 
-Rates = Mapping[Policy, float]  # the probability of keeping a problem that the policy solves
-Winners = frozenset[Policy]
-_Group = tuple[Winners, float | None]  # problems that the same policies solve, or one test problem with its lot
+Rates = Mapping[LazyPolicy, float]  # the probability of keeping a problem that the policy solves
+Winners = frozenset[LazyPolicy]
+_Group = tuple[Winners, float | None]  # problems that the same policies solve, or one test problem with its draw
 
 
-class _Plan(NamedTuple):
+class _SurveyResult(NamedTuple):
     policies: LazyPolicies
     rates: dict[Split, Rates]
 
@@ -54,7 +54,7 @@ def is_kept(task: Task, level: int, problem: Problem, rng: random.Random) -> boo
     balance = getattr(task, _ATTRIBUTE, None)
     if balance is None or (rate := balance.rate(task, level, problem)) == 1:
         return True
-    return (_lot(problem) if split_of(problem.identity) == "test" else rng.random()) < rate
+    return (_fixed_draw(problem) if split_of(problem.identity) == "test" else rng.random()) < rate
 
 
 class _Balance:
@@ -62,7 +62,7 @@ class _Balance:
 
     def __init__(self, name: str) -> None:
         self.name = name
-        self._plans: dict[int, _Plan] = {}
+        self._results: dict[int, _SurveyResult] = {}
 
     def __reduce__(self) -> tuple[type, tuple[str]]:
         """A task pickles the same before and after a survey."""
@@ -71,21 +71,21 @@ class _Balance:
     def rate(self, task: Task, level: int, problem: Problem) -> float:
         if problem.answer is None:
             return 1.0
-        if level not in self._plans:
-            self._plans[level] = self._survey(task, level)
-        policies, by_split = self._plans[level]
+        if level not in self._results:
+            self._results[level] = self._survey(task, level)
+        policies, by_split = self._results[level]
         if not any(by_split.values()) or not (rates := by_split[split_of(problem.identity)]):
             return 1.0
         kinds = {policy.kind for policy in rates} - {CONSTANT}
         return _rate(policies.winners(problem.question, problem.answer, kinds), rates)
 
-    def _survey(self, task: Task, level: int) -> _Plan:
+    def _survey(self, task: Task, level: int) -> _SurveyResult:
         known, draws = known_rates(self.name), self._draws(task, level)
-        plan = _Plan(LazyPolicies([], []), dict.fromkeys(SPLITS, known))
+        default = _SurveyResult(LazyPolicies([], []), dict.fromkeys(SPLITS, known))
         sample: list[Problem] = []
         winners: list[Winners] = []
         kinds: Collection[str] = COPIES
-        for size in LOOKS:
+        for size in SURVEY_SIZES:
             if not (more := list(islice(draws, size - len(sample)))):
                 break
             if not sample:
@@ -93,19 +93,19 @@ class _Balance:
             sample += more
             winners += [policies.winners(one.question, str(one.answer), kinds) for one in more]
             kinds = sorted({policy.kind for won in winners for policy in won} - {CONSTANT})
-            tallies = {split: _Tally(policies, sample, winners, split) for split in SPLITS}
-            if not any(tally.in_doubt(known) for tally in tallies.values()):
-                return plan
-        if len(sample) < FEWEST:
-            return plan
-        return _Plan(policies, {split: tally.balanced(known) for split, tally in tallies.items()})
+            estimates = {split: _SplitEstimate(policies, sample, winners, split) for split in SPLITS}
+            if not any(estimate.in_doubt(known) for estimate in estimates.values()):
+                return default
+        if len(sample) < MIN_SURVEY:
+            return default
+        return _SurveyResult(policies, {split: estimate.balanced(known) for split, estimate in estimates.items()})
 
     def _draws(self, task: Task, level: int) -> Iterator[Problem]:
         """Problems with a reference, until the budget is spent or is seen to be too small."""
         rng, draws, spent = random.Random(0), 0, 0.0
-        if milliseconds(self.name, "") * FEWEST > BUDGET:
+        if milliseconds(self.name, "") * MIN_SURVEY > BUDGET:
             return
-        while spent < BUDGET and (draws < 4 or spent / draws * FEWEST <= BUDGET):
+        while spent < BUDGET and (draws < 4 or spent / draws * MIN_SURVEY <= BUDGET):
             workers.heartbeat()
             problem, draws = None, draws + 1
             with suppress(Exception):  # a rare crash must not end every draw of the level
@@ -115,7 +115,7 @@ class _Balance:
                 yield problem
 
 
-class _Tally:
+class _SplitEstimate:
     """A survey, as an estimate of one split.
 
     A problem whose identity came up once stands for the many that were not drawn, of which every split has its share.
@@ -134,11 +134,11 @@ class _Tally:
             elif split_of(problem.identity) != split:
                 continue
             elif split == "test" and (variants[problem.variant] > 1 or len(variants) < len(sample) / 2):
-                self.weights[won, _lot(problem)] = 1
+                self.weights[won, _fixed_draw(problem)] = 1
             else:
                 self.weights[won, None] += 1
             self.size += 1
-        self.solved: dict[Policy, list[_Group]] = defaultdict(list)
+        self.solved: dict[LazyPolicy, list[_Group]] = defaultdict(list)
         for group in self.weights:
             for policy in sorted(group[0]):
                 self.solved[policy].append(group)
@@ -147,7 +147,7 @@ class _Tally:
 
     def in_doubt(self, rates: Rates) -> bool:
         """Whether a larger survey could find a policy that scores too much."""
-        if self.repeats > 1 and self.size < FEWEST:
+        if self.repeats > 1 and self.size < MIN_SURVEY:
             return True
         return any(
             share * self.size > 2.5 and self._excess(policy, share, 2) > DOUBTFUL
@@ -161,7 +161,7 @@ class _Tally:
             return known
         best: Rates = {}
         lowest = math.inf
-        for _ in range(STEPS):
+        for _ in range(MAX_STEPS):
             shares, kept = self._shares(rates)
             if kept < LEAST_KEPT:
                 break
@@ -178,20 +178,20 @@ class _Tally:
 
     def _may_matter(self, groups: list[_Group]) -> bool:
         """Most constants are right on a single problem of a large survey."""
-        return len(self.weights) < FEWEST or len(groups) > 1 or self.weights[groups[0]] > 1
+        return len(self.weights) < MIN_SURVEY or len(groups) > 1 or self.weights[groups[0]] > 1
 
-    def _shares(self, rates: Rates) -> tuple[dict[Policy, float], float]:
+    def _shares(self, rates: Rates) -> tuple[dict[LazyPolicy, float], float]:
         """What each policy would earn under these rates, and the share of problems that would be kept."""
         kept = {}
-        for (won, lot), weight in self.weights.items():
+        for (won, draw), weight in self.weights.items():
             rate = _rate(won, rates)
-            kept[won, lot] = weight * (rate if lot is None else lot < rate)
+            kept[won, draw] = weight * (rate if draw is None else draw < rate)
         if not (total := sum(kept.values())):
             return {}, 0.0
         shares = {policy: sum(kept[group] for group in groups) / total for policy, groups in self.solved.items()}
         return shares, total / sum(self.weights.values())
 
-    def _excess(self, policy: Policy, share: float, errors: float = 0) -> float:
+    def _excess(self, policy: LazyPolicy, share: float, errors: float = 0) -> float:
         """How far a share is above chance, once this many standard errors are added to it."""
         bound = share_range(share * self.size, self.size, abs(errors))[errors > 0]
         return bound - self.policies.chance(policy, self.answers)
@@ -201,6 +201,6 @@ def _rate(winners: Winners, rates: Rates) -> float:
     return math.prod(sorted(rates[policy] for policy in winners if policy in rates))
 
 
-def _lot(problem: Problem) -> float:
+def _fixed_draw(problem: Problem) -> float:
     """A number from 0 to 1 that a problem always draws."""
     return stable_hash("lot", problem.variant) / 2**64

@@ -15,20 +15,10 @@ ROUNDS = 3  # how many facts away from a name `anonymous` looks
 # These tasks have so few problems at some level that a hash can hold out none of them, or half. Each number was
 # searched for to hold out about one draw in eight at every level. Search again if the task's description changes.
 SALTS = {
-    "aiw": 182,
-    "codeio": 3066,
-    "coin_flip": 1058,
-    "family_relationships": 95,
-    "graph_color": 527,
-    "modulo_grid": 197,
-    "n_queens": 354,
-    "number_sequence": 341,
-    "propositional_logic": 148,
-    "syllogism": 848,
-    "tower_of_hanoi": 191,
-    "unification_entailment": 291,
-    "zebra_puzzles": 63,
-}
+    "aiw": 182, "codeio": 3066, "coin_flip": 1058, "family_relationships": 95, "graph_color": 527, "modulo_grid": 197,
+    "n_queens": 354, "number_sequence": 341, "propositional_logic": 148, "syllogism": 848, "tower_of_hanoi": 191,
+    "unification_entailment": 291, "zebra_puzzles": 63,
+}  # fmt: skip
 
 _NUMBER = re.compile(r"\d+(?:\.\d+)?")
 _TOKEN = re.compile(r"\w+|\S")

@@ -2,7 +2,7 @@
 
 import math
 
-from rltasks.scoring.lazy import CONSTANT, FILLED, WHOLE_GRID, Policy
+from rltasks.scoring.lazy import CONSTANT, FILLED, WHOLE_GRID, LazyPolicy
 
 # Roughly the milliseconds that a task takes for each 1,000 characters of problem. They only set the size of a survey.
 _USUAL_COST = 0.4
@@ -27,30 +27,23 @@ _COSTS = {
         core:sequential_induction core:syntax_error_detection core:table_equivalence core:table_qa
         core:table_statistics""",
 }
-_COST_OF = {name: cost for cost, names in _COSTS.items() for name in names.split()}
+COST_OF = {name: cost for cost, names in _COSTS.items() for name in names.split()}
 
 # A user who sets one of these config keys has chosen how often an answer is right, and the task is left as it is.
-SHARE_KEYS = frozenset(
-    (
-        "impossible_ratio",
-        "invalid_ratio",
-        "no_match_answer_rate",
-        "no_solution_prob",
-        "p_solvable",
-        "prob_no_missing",
-        "unsat_prob",
-    )
-)
+SHARE_KEYS = {
+    "impossible_ratio", "invalid_ratio", "no_match_answer_rate", "no_solution_prob", "p_solvable", "prob_no_missing",
+    "unsat_prob",
+}  # fmt: skip
 
-_INPUT_GRID = Policy("grid", "last")
+_INPUT_GRID = LazyPolicy("grid", "last")
 
 # The probability of keeping a problem that has this answer, or that this policy solves.
-_RATES: dict[str, dict[Policy | str, float]] = {
+RATES: dict[str, dict[LazyPolicy | str, float]] = {
     **dict.fromkeys(("arc_agi", "pool_matrix", "rearc", "rotate_matrix"), {_INPUT_GRID: 0.02}),
     "circuit_logic": {"0": 0.7},
     "mahjong_puzzle": {"peng": 0.7},
     "shortest_path": {"infeasible": 0.04},
-    "game_of_life": {Policy(FILLED, WHOLE_GRID): 0.2},
+    "game_of_life": {LazyPolicy(FILLED, WHOLE_GRID): 0.2},
     "quantum_lock": {" → ".join(button * 4): 0.5 for button in "abc"},
     "core:code_analysis": dict.fromkeys(("yes", "no", "2"), 0.35),
     "core:code_runnability": {"ok": 0.22, "zerodivisionerror": 0.3},
@@ -69,8 +62,10 @@ _RATES: dict[str, dict[Policy | str, float]] = {
 
 
 def milliseconds(name: str, text: str) -> float:
-    return _COST_OF.get(name, _USUAL_COST) * max(1.0, len(text) / 1000)
+    return COST_OF.get(name, _USUAL_COST) * max(1.0, len(text) / 1000)
 
 
-def known_rates(name: str) -> dict[Policy, float]:
-    return {Policy(CONSTANT, key) if isinstance(key, str) else key: rate for key, rate in _RATES.get(name, {}).items()}
+def known_rates(name: str) -> dict[LazyPolicy, float]:
+    return {
+        LazyPolicy(CONSTANT, key) if isinstance(key, str) else key: rate for key, rate in RATES.get(name, {}).items()
+    }

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from rltasks.scoring.lazy import CONSTANT, FILLED, LazyPolicies, Policy
+from rltasks.scoring.lazy import CONSTANT, FILLED, LazyPolicies, LazyPolicy
 from rltasks.scoring.lazy.parts import bare
 from rltasks.scoring.shares import share_range
 
@@ -35,7 +35,7 @@ def test_a_copy_is_recognised_in_any_spelling(question, answer, policy):
 
 
 def test_a_worked_answer_is_only_a_constant():
-    assert LazyPolicies([], []).winners("What is 12 + 30?", "42") == {Policy(CONSTANT, "42")}
+    assert LazyPolicies([], []).winners("What is 12 + 30?", "42") == {LazyPolicy(CONSTANT, "42")}
 
 
 def test_bare_keeps_different_answers_apart():
@@ -60,14 +60,15 @@ def test_chance_is_one_in_the_number_of_answers_or_options():
         return f"Puzzle {rng.random()} is here.\nab\na?", f"ab\na{rng.choice('ab')}"
 
     choice = policies_of(larger)
-    assert choice.chance(Policy("number", "first")) == 0.25
-    assert choice.chance(Policy(CONSTANT, "0")) == 0.01
-    assert Policy("number", "largest") not in choice.copies(larger(random.Random(1))[0])
+    assert choice.chance(LazyPolicy("number", "first")) == 0.25
+    assert choice.chance(LazyPolicy(CONSTANT, "0")) == 0.01
+    assert LazyPolicy("number", "largest") not in choice.copies(larger(random.Random(1))[0])
     assert (
-        policies_of(lambda rng: (f"Is {rng.random()} red?", rng.choice("abc"))).chance(Policy(CONSTANT, "a")) == 1 / 3
+        policies_of(lambda rng: (f"Is {rng.random()} red?", rng.choice("abc"))).chance(LazyPolicy(CONSTANT, "a"))
+        == 1 / 3
     )
-    assert policies_of(lambda rng: (f"Is {rng.random()} red?", "no")).chance(Policy(CONSTANT, "no")) == 0.5
-    assert policies_of(one_hole).chance(Policy(FILLED, "")) == 0.5
+    assert policies_of(lambda rng: (f"Is {rng.random()} red?", "no")).chance(LazyPolicy(CONSTANT, "no")) == 0.5
+    assert policies_of(one_hole).chance(LazyPolicy(FILLED, "")) == 0.5
 
 
 def test_any_text_can_be_a_question():
@@ -76,7 +77,7 @@ def test_any_text_can_be_a_question():
     texts = ["".join(rng.choices(pieces, k=rng.randrange(30))) for _ in range(600)]
     policies = LazyPolicies(texts, texts[::-1])
     for question, answer in zip(texts, texts[::-1], strict=True):
-        assert Policy(CONSTANT, bare(answer)) in policies.winners(question, answer)
+        assert LazyPolicy(CONSTANT, bare(answer)) in policies.winners(question, answer)
         assert all(
             isinstance(text, str) for text in (policies.copies(question) | policies.disguised(question)).values()
         )

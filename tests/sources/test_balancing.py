@@ -199,7 +199,7 @@ def test_widened_ladders_have_as_many_levels_as_old_checkpoints_expect(name, con
 
 
 def test_the_tables_name_real_tasks():
-    assert {*skews._COST_OF, *skews._RATES} <= {*gym.names(), *(f"core:{name}" for name in core._ALL)}
+    assert {*skews.COST_OF, *skews.RATES} <= {*gym.names(), *(f"core:{name}" for name in core.ALL_TASKS)}
 
 
 @pytest.mark.slow

@@ -37,7 +37,7 @@ _DISGUISES = {
 }
 
 
-class Policy(NamedTuple):
+class LazyPolicy(NamedTuple):
     kind: str  # CONSTANT, FILLED, or a kind of part
     which: str  # the constant, or which part
     disguise: str = ""
@@ -74,7 +74,7 @@ class LazyPolicies:
             self._fillers = common
         self._filling = fmean([_chance_of_filling(*pair) for pair in solved] or [0])
 
-    def chance(self, policy: Policy, answers: int | None = None) -> float:
+    def chance(self, policy: LazyPolicy, answers: int | None = None) -> float:
         """What blind guessing earns among this many different answers or, for a copy, among a question's options."""
         answers = len(self.references) if answers is None else answers
         guess = 1 / max(2, answers) if answers else 0.0
@@ -82,21 +82,21 @@ class LazyPolicies:
             return guess
         return max(guess, self._filling if policy.kind == FILLED else max(self._choices.values()))
 
-    def copies(self, question: str, kinds: Collection[str] = COPIES) -> dict[Policy, str]:
+    def copies(self, question: str, kinds: Collection[str] = COPIES) -> dict[LazyPolicy, str]:
         """The answer of each policy that copies a part of one of these kinds."""
         text = self._own_text(question)
-        answers: dict[Policy, str] = {}
+        answers: dict[LazyPolicy, str] = {}
         for kind in kinds:
             if kind == FILLED:
                 answers |= _fillings(text)
             elif parts := self._parts(kind, text):
                 places = {which: at for which, at in _PLACES.items() if -len(parts) <= at < len(parts)}
-                answers |= {Policy(kind, which): parts[at] for which, at in places.items()}
+                answers |= {LazyPolicy(kind, which): parts[at] for which, at in places.items()}
                 if not self._choices.get(kind):
-                    answers |= {Policy(kind, which): pick(parts) for which, pick in _EXTREMES.get(kind, {}).items()}
+                    answers |= {LazyPolicy(kind, which): pick(parts) for which, pick in _EXTREMES.get(kind, {}).items()}
         return answers
 
-    def disguised(self, question: str) -> dict[Policy, str]:
+    def disguised(self, question: str) -> dict[LazyPolicy, str]:
         """Copies that mean the same in other words. Only a task's scorer can tell whether they are paid."""
         copies = self.copies(question, ("formula", "text after a colon"))
         answers = {
@@ -106,10 +106,10 @@ class LazyPolicies:
             for disguise, pattern in _DISGUISES.items()
         }
         if len(formulas := self._parts("formula", self._own_text(question))) > 1:
-            answers[Policy("formula", "first", "joined to the others")] = " ∧ ".join(map("({})".format, formulas))
+            answers[LazyPolicy("formula", "first", "joined to the others")] = " ∧ ".join(map("({})".format, formulas))
         return answers
 
-    def winners(self, question: str, answer: str, kinds: Collection[str] = COPIES) -> frozenset[Policy]:
+    def winners(self, question: str, answer: str, kinds: Collection[str] = COPIES) -> frozenset[LazyPolicy]:
         """The policies that give this reference: one constant, and any copies of these kinds."""
         answer = bare(answer)
         spelled_out = bool(kinds) and answer in bare(question)  # most references aren't, which saves the search
@@ -118,7 +118,7 @@ class LazyPolicies:
         ]
         copies = self.copies(question, kinds) if kinds else {}
         right = {text for text in set(copies.values()) if bare(text) == answer}
-        return frozenset([Policy(CONSTANT, answer), *(policy for policy, text in copies.items() if text in right)])
+        return frozenset([LazyPolicy(CONSTANT, answer), *(policy for policy, text in copies.items() if text in right)])
 
     def _own_text(self, question: str) -> str:
         """The question without the lines that it shares with many others, such as rules and examples."""
@@ -160,13 +160,13 @@ def _may_be_grid(answer: str) -> bool:
     return " " in answer or (len(answer) > 4 and len(set(answer)) < FEW_SYMBOLS and not answer.isdigit())
 
 
-def _fillings(text: str) -> dict[Policy, str]:
+def _fillings(text: str) -> dict[LazyPolicy, str]:
     if not (grid := last_grid(text)):
         return {}
-    answers = {Policy(FILLED, WHOLE_GRID): grid.covered(grid.symbols[0])}
+    answers = {LazyPolicy(FILLED, WHOLE_GRID): grid.covered(grid.symbols[0])}
     if grid.holes:
-        answers[Policy(FILLED, "the holes with the commonest symbol")] = grid.filled(grid.symbols[0])
-        answers[Policy(FILLED, "the holes with the rarest symbol")] = grid.filled(grid.symbols[-1])
+        answers[LazyPolicy(FILLED, "the holes with the commonest symbol")] = grid.filled(grid.symbols[0])
+        answers[LazyPolicy(FILLED, "the holes with the rarest symbol")] = grid.filled(grid.symbols[-1])
     return answers
 
 

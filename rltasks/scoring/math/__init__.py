@@ -16,7 +16,7 @@ from rltasks.scoring.math.parser import parse
 from rltasks.scoring.math.question import read_question
 from rltasks.scoring.math.statements import aligned, bare_statement, exact_and_rough
 from rltasks.scoring.math.texts import as_text, as_times
-from rltasks.scoring.math.units import Quantity, asks_in, contradicts, quantity, same_unit, says
+from rltasks.scoring.math.units import Quantity, asks_in_scale, contradicts, quantity, question_has, same_unit
 
 MAX_LENGTH = 1000  # characters; longer answers are compared as text
 
@@ -26,7 +26,7 @@ _ASKS_FOR_ORDER = re.compile(
     re.IGNORECASE,
 )
 
-Formulas = tuple[str, str]
+FormulaPair = tuple[str, str]
 
 
 def quick_verdict(answer: str, gold: str, question: str = "") -> bool | None:
@@ -75,7 +75,7 @@ def _quantity(text: str, expected: tuple[str, ...], question: str) -> Quantity:
     return amount._replace(body=bare_statement(amount.body))
 
 
-def _outcomes(answer: str, gold: str, question: str) -> list[bool | Formulas]:
+def _outcomes(answer: str, gold: str, question: str) -> list[bool | FormulaPair]:
     """For each way to read the two, the verdict or the formulas that it depends on. One right reading is enough."""
     if answer == gold:
         return [True]
@@ -108,7 +108,7 @@ def _approximates(exact: str, rough: str) -> bool:
     return abs(value - complex(number)) < step if step else False
 
 
-def _settle(answer: str, gold: str, question: str) -> bool | Formulas:
+def _settle(answer: str, gold: str, question: str) -> bool | FormulaPair:
     right = _quantity(gold, (), question)
     given = _quantity(answer, right.unit, question)
     if given.unit and not right.unit:
@@ -119,7 +119,7 @@ def _settle(answer: str, gold: str, question: str) -> bool | Formulas:
         return False
     if given.unit and not right.unit and contradicts(given.unit, question):
         return False
-    if given.scale > right.scale and says(given, question):  # "2 dozen" for 24
+    if given.scale > right.scale and question_has(given, question):  # "2 dozen" for 24
         return False
     answer, gold = aligned(given.body, right.body)
     if "=" in gold and "=" not in answer:
@@ -131,7 +131,7 @@ def _settle(answer: str, gold: str, question: str) -> bool | Formulas:
     return given.scale == right.scale and (answer == gold or _as_formulas(answer, gold, question))
 
 
-def _as_formulas(answer: str, gold: str, question: str) -> bool | Formulas:
+def _as_formulas(answer: str, gold: str, question: str) -> bool | FormulaPair:
     if (verdict := as_text(answer, gold, question)) is not None:
         return verdict
     if clearly_differ(answer, gold) or is_unfinished(answer, gold, question):
@@ -149,7 +149,7 @@ def _as_numbers(given: Quantity, right: Quantity, question: str) -> bool | None:
     value, wanted = map(rational, bodies)
     if value is None or wanted is None:
         return None
-    if value == wanted and given.scale != right.scale and asks_in(given.scale * right.scale, question):
+    if value == wanted and given.scale != right.scale and asks_in_scale(given.scale * right.scale, question):
         return True
     value, wanted = value * given.scale, wanted * right.scale
     if "%" in given.unit and "%" not in right.unit:  # a gold under 1 is a share, not a count of percent

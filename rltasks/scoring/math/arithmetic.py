@@ -1,11 +1,11 @@
 """Whether an answer stops before its arithmetic is done, as `999+1` does."""
 
-from rltasks.scoring.math.question import Question
+from rltasks.scoring.math.question import QuestionMath
 from rltasks.scoring.math.traits import ALGEBRA, ARITHMETIC, is_root, notation_of, uncancelled, uncomputed
-from rltasks.scoring.math.tree import Node
+from rltasks.scoring.math.tree import Formula
 
 
-def leaves_arithmetic(given: Node, wanted: Node, asked: Question) -> bool:
+def leaves_arithmetic(given: Formula, wanted: Formula, asked: QuestionMath) -> bool:
     """Whether numbers are left to add or multiply, or the question's numbers are only put into a formula."""
     if uncomputed(wanted):
         return False
@@ -21,7 +21,7 @@ def leaves_arithmetic(given: Node, wanted: Node, asked: Question) -> bool:
     return any(_is_step(part, asked) for part in parts)
 
 
-def _is_step(node: Node, asked: Question) -> bool:
+def _is_step(node: Formula, asked: QuestionMath) -> bool:
     """Whether a formula holds plain arithmetic, or an operation on numbers that are mostly the question's."""
     if not node.args or notation_of(node):
         return node.minuses > 1 and node.unsigned.op == "number"
@@ -34,18 +34,18 @@ def _is_step(node: Node, asked: Question) -> bool:
     return any(_is_step(part, asked) for arg in node.args for part in uncomputed(arg))
 
 
-def _operands(node: Node) -> set[str]:
-    """A formula's numbers, less those that a question says in words: "squared", "cubed", "the square root"."""
+def _operands(node: Formula) -> set[str]:
+    """A formula's numbers, less those that a question question_has in words: "squared", "cubed", "the square root"."""
     if node.op == "number":
         return {node.key}
     spoken = is_root(node) or (node.op == "^" and node.args[1].key in ("2", "3"))
     return set[str]().union(*map(_operands, node.args[:1] if spoken else node.args))
 
 
-def _powers_of(keys: set[str], tree: Node) -> int:
+def _powers_of(keys: set[str], tree: Formula) -> int:
     return sum(node.op == "^" and node.args[0].key in keys for node in tree.walk())
 
 
-def is_ratio(node: Node) -> bool:
+def is_ratio(node: Formula) -> bool:
     """Whether it is one number over another."""
     return [part.op for factor in node.factors for part in factor.walk()] == ["number", "/", "number"]

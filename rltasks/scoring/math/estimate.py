@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from rltasks.scoring.math.notation import rational
 from rltasks.scoring.math.parser import parse
-from rltasks.scoring.math.tree import GROUPS, Node
+from rltasks.scoring.math.tree import GROUPS, Formula
 
 CLEAR_GAP = 1e-4  # relative; far above both rounding errors and the decimals that pass for a fraction
 
@@ -40,7 +40,7 @@ def _values(text: str) -> list[complex] | None:
     return [item.value or 0j for item in items]
 
 
-def _is_sure(node: Node) -> bool:
+def _is_sure(node: Formula) -> bool:
     """Whether an operation has one meaning, and keeps its digits."""
     if node.value is None or (node.value and not 1e-100 < abs(node.value) < 1e100):
         return False

@@ -9,9 +9,9 @@ from collections import Counter
 
 from rltasks.scoring.math.arithmetic import is_ratio, leaves_arithmetic
 from rltasks.scoring.math.parser import parse
-from rltasks.scoring.math.question import Question, read_question
-from rltasks.scoring.math.traits import as_power, joined_sets, loose_ends, notation_of, traits, uncomputed
-from rltasks.scoring.math.tree import GROUPS, RELATIONS, Node, close, sample
+from rltasks.scoring.math.question import QuestionMath, read_question
+from rltasks.scoring.math.traits import as_power, joined_sets, notation_of, steps_left, traits, uncomputed
+from rltasks.scoring.math.tree import GROUPS, RELATIONS, Formula, close, sample
 
 
 def is_unfinished(answer: str, gold: str, question: str) -> bool:
@@ -34,10 +34,10 @@ def is_unfinished(answer: str, gold: str, question: str) -> bool:
     for ways in _results(given):
         if ways[0].key in keys and not notation_of(ways[0]):
             continue
-        twin = next((one for one in results if len(results) == 1 or close(one.value, ways[0].value)), None)
-        if all(_is_undone(way, twin or wanted, asked) for way in ways):
+        counterpart = next((one for one in results if len(results) == 1 or close(one.value, ways[0].value)), None)
+        if all(_is_undone(way, counterpart or wanted, asked) for way in ways):
             return True
-        if not twin and min(map(loose_ends, ways)) > loose_ends(wanted):
+        if not counterpart and min(map(steps_left, ways)) > steps_left(wanted):
             return True
     return False
 
@@ -57,19 +57,19 @@ def result_of(gold: str, question: str) -> str:
     return gold if read_question(question).holds(tree.args[-1]) else gold.rpartition("=")[2]
 
 
-def _always_holds(tree: Node) -> bool:
+def _always_holds(tree: Formula) -> bool:
     if tree.op not in ("=", "<"):
         return False
     return not tree.variables or close(tree.args[0].value, tree.args[-1].value)
 
 
-def _ends_alike(given: Node, wanted: Node, asked: Question) -> bool:
+def _ends_alike(given: Formula, wanted: Formula, asked: QuestionMath) -> bool:
     pairs = list(zip(given.args, wanted.args, strict=False))
     same = len(given.args) == len(wanted.args) and all(close(one.value, other.value) for one, other in pairs)
     return same and not any(_is_undone(one, other, asked) or traits(one) != traits(other) for one, other in pairs)
 
 
-def _results(tree: Node) -> list[list[Node]]:
+def _results(tree: Formula) -> list[list[Formula]]:
     """The values that a statement gives, such as a list's items or a range's bounds, each as often as it is written."""
     if tree.op == "=":
         if (last := tree.args[-1]).op in GROUPS:
@@ -80,7 +80,7 @@ def _results(tree: Node) -> list[list[Node]]:
     return [[tree]]
 
 
-def _is_undone(given: Node, wanted: Node, asked: Question) -> bool:
+def _is_undone(given: Formula, wanted: Formula, asked: QuestionMath) -> bool:
     if given.op == "symbol" or _same_form(given, wanted):
         return False
     if leaves_arithmetic(given, wanted, asked):
@@ -94,22 +94,22 @@ def _is_undone(given: Node, wanted: Node, asked: Question) -> bool:
     return any(_falls_short(given, wanted, source, asked) for source in sources)
 
 
-def _falls_short(given: Node, wanted: Node, source: Node, asked: Question) -> bool:
+def _falls_short(given: Formula, wanted: Formula, source: Formula, asked: QuestionMath) -> bool:
     """Whether an answer keeps something of the question's formula, `source`, that the reference is rid of."""
     if _same_form(source, wanted):
         return False
-    if notation_of(source) and not loose_ends(source):
+    if notation_of(source) and not steps_left(source):
         if notation_of(wanted):  # from one notation to another, unless the number is in the question by chance
             if asked.only is None or asked.only.key != source.key:
                 return False
             either = {"decimal", "fraction"} if "times" in str(notation_of(source)) else set()
             alike = notation_of(given) == notation_of(wanted) or {notation_of(given), notation_of(wanted)} == either
-            return not alike or loose_ends(given) > loose_ends(wanted)
+            return not alike or steps_left(given) > steps_left(wanted)
         if uncomputed(wanted):  # such as a product of primes
             return _bases(given) != _bases(wanted)
     if is_ratio(given) and not any(node.op == "/" for node in source.walk()):  # the work is done, if untidily
         return False
-    if loose_ends(given) > loose_ends(wanted) or _copies(given, source, wanted):
+    if steps_left(given) > steps_left(wanted) or _copies(given, source, wanted):
         return True
     before, after, left = traits(source), traits(wanted), traits(given)
     if left["unclear"] > after["unclear"]:
@@ -117,7 +117,7 @@ def _falls_short(given: Node, wanted: Node, source: Node, asked: Question) -> bo
     return any(before[trait] > after[trait] < left[trait] for trait in left)
 
 
-def _restates(given: Node, wanted: Node, asked: Question) -> bool:
+def _restates(given: Formula, wanted: Formula, asked: QuestionMath) -> bool:
     """Whether an equation or inequality is one of the question's, and not yet in the reference's form."""
     relations = [node for node in asked.formulas if node.op in RELATIONS and node.key != wanted.key]
     solved = wanted.op == "=" and wanted.args[0].op == "symbol" and _is_solved(wanted)
@@ -134,7 +134,7 @@ def _restates(given: Node, wanted: Node, asked: Question) -> bool:
     return False
 
 
-def _slope(relation: Node) -> complex | None:
+def _slope(relation: Formula) -> complex | None:
     """A number that stays the same when terms change sides, or both sides are scaled."""
     if relation.op not in RELATIONS or not relation.variables:
         return None
@@ -147,7 +147,7 @@ def _slope(relation: Node) -> complex | None:
     return gaps[0] / gaps[1]
 
 
-def _is_solved(tree: Node) -> bool:
+def _is_solved(tree: Formula) -> bool:
     """Whether each relation in a statement has a variable alone on one side, and nowhere else."""
     return all(
         any(side.op == "symbol" and sum(side.text in other.variables for other in node.args) == 1 for side in node.args)
@@ -156,11 +156,11 @@ def _is_solved(tree: Node) -> bool:
     )
 
 
-def _same_form(one: Node, other: Node) -> bool:
+def _same_form(one: Formula, other: Formula) -> bool:
     return one.key == other.key and notation_of(one) == notation_of(other)
 
 
-def _name_alike(given: Node, wanted: Node) -> bool:
+def _name_alike(given: Formula, wanted: Formula) -> bool:
     """Whether two equations give a value to the same name, such as `y`, `AB` or `f(2)`."""
     name = given.args[0]
     if name.key != wanted.args[0].key or name.op == "-" or any(factor.args for factor in name.factors):
@@ -168,28 +168,28 @@ def _name_alike(given: Node, wanted: Node) -> bool:
     return name.factors[0].op == "symbol" and name.factors[0].text not in given.args[-1].variables
 
 
-def _converts(source: Node, wanted: Node) -> bool:
+def _converts(source: Formula, wanted: Formula) -> bool:
     """Whether the reference is the question's inequality as an interval, or its interval as an inequality."""
     bounds = [{node.key for node in tree.walk() if node.op == "number"} for tree in (source, wanted)]
     ranges = all(tree.op in (*GROUPS, "<", "\\ne") and _is_solved(tree) for tree in (source, wanted))
     return ranges and bounds[0] == bounds[1] and _has_inequality(source) != _has_inequality(wanted)
 
 
-def _has_inequality(tree: Node) -> bool:
+def _has_inequality(tree: Formula) -> bool:
     return any(node.op in ("<", "\\ne") for node in tree.walk())
 
 
-def _copies(given: Node, source: Node, wanted: Node) -> bool:
+def _copies(given: Formula, source: Formula, wanted: Formula) -> bool:
     """Whether an answer holds all of the question's formula, in any order, where the reference doesn't."""
     pieces = _pieces(source)
     return pieces <= _pieces(given) and (not pieces <= _pieces(wanted) or given.key == source.key != wanted.key)
 
 
-def _pieces(tree: Node) -> Counter[tuple[str, str]]:
+def _pieces(tree: Formula) -> Counter[tuple[str, str]]:
     return Counter((node.op, arg.op if arg.args else arg.key) for node in tree.walk() for arg in node.args)
 
 
-def _bases(tree: Node) -> Counter[str]:
+def _bases(tree: Formula) -> Counter[str]:
     """The factors of a product, with each power written out."""
     bases = Counter[str]()
     for factor in tree.factors:

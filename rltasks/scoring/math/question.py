@@ -10,7 +10,7 @@ from rltasks.scoring.math.notation import NUMBER_WORDS, compact, is_word
 from rltasks.scoring.math.parser import parse
 from rltasks.scoring.math.statements import condition_of
 from rltasks.scoring.math.traits import notation_of
-from rltasks.scoring.math.tree import GROUPS, RELATIONS, Node, negated, product, quotient, total
+from rltasks.scoring.math.tree import GROUPS, RELATIONS, Formula, negated, product, quotient, total
 
 MAX_LENGTH = 2000  # characters from each end of a question
 MAX_PAIRED = 6  # formulas
@@ -29,31 +29,27 @@ _BEFORE_OPERATOR = re.compile(r"[^ ,.:;?]| (?:[+/=<>^)}]|- |\\cdot)")
 
 
 @dataclass
-class Question:
-    formulas: list[Node]  # with the items of each list and the sides of each relation
+class QuestionMath:
+    formulas: list[Formula]  # with the items of each list and the sides of each relation
     numbers: frozenset[str]
-    only: Node | None  # the one formula that has a number, if there is just one
+    only: Formula | None  # the one formula that has a number, if there is just one
 
-    def holds(self, formula: Node) -> bool:
+    def holds(self, formula: Formula) -> bool:
         return formula.key in self.numbers or any(formula.key == node.key for node in self.formulas)
 
     @cached_property
-    def combinations(self) -> list[Node]:
+    def combinations(self) -> list[Formula]:
         """What "add", "subtract", "multiply" and "divide" would make of two of its formulas."""
         worked = {node.key: node for node in self.formulas if node.args and node.value and not notation_of(node)}
         return [
             node
-            for one, other in permutations(list(worked.values())[-MAX_PAIRED:], 2)
-            for node in _operations(one, other)
+            for a, b in permutations(list(worked.values())[-MAX_PAIRED:], 2)
+            for node in (total([a, b]), total([a, negated(b, 1)]), product([a, b]), quotient(a, b))
         ]
 
 
-def _operations(one: Node, other: Node) -> tuple[Node, ...]:
-    return total([one, other]), total([one, negated(other, 1)]), product([one, other]), quotient(one, other)
-
-
 @lru_cache(maxsize=1024)
-def read_question(text: str) -> Question:
+def read_question(text: str) -> QuestionMath:
     if len(text) > 2 * MAX_LENGTH:
         text = f"{text[:MAX_LENGTH]} ? {text[-MAX_LENGTH:]}"
     words = set(re.findall(r"[a-z]+", text.lower()))
@@ -68,7 +64,7 @@ def read_question(text: str) -> Question:
     formulas = {node.key: node for tree in wholes for node in _parts(tree)}
     angles = [parse(f"\\frac{{{degrees}\\pi}}{{180}}") for degrees in re.findall(r"(?<![\d.])([\d.]+) ?°", text)]
     formulas |= {node.key: node for node in angles}
-    return Question(list(formulas.values()), numbers, next(iter(numbered.values())) if len(numbered) == 1 else None)
+    return QuestionMath(list(formulas.values()), numbers, next(iter(numbered.values())) if len(numbered) == 1 else None)
 
 
 def _without_words(run: re.Match[str]) -> str:
@@ -80,6 +76,6 @@ def _without_words(run: re.Match[str]) -> str:
     return run[0] if touching and not (len(run[1]) > 3 and is_word(run[1])) else "?"
 
 
-def _parts(tree: Node) -> list[Node]:
+def _parts(tree: Formula) -> list[Formula]:
     inner = tree.args if tree.op in GROUPS or tree.op in RELATIONS else ()
     return [tree, *(part for node in inner for part in _parts(node))]

@@ -1,7 +1,7 @@
 """Algebra, on math-verify's parser and comparison.
 
 Its `parse` is never called: that hands text to sympy's `parse_expr`, which is `eval`. The LaTeX parser beneath it
-builds expressions from a grammar, except that it gives numerals to `sympify`, and `_Parser` closes that path too.
+builds expressions from a grammar, except that it gives numerals to `sympify`, and `_SympyParser` closes that path too.
 """
 
 import itertools
@@ -42,7 +42,7 @@ _UNDONE = re.compile(  # the last three are a derivative, a substitution and a d
 )
 
 
-class _Parser(_Latex2Sympy):
+class _SympyParser(_Latex2Sympy):
     def parse(self, latex_str: str) -> Any:
         if (value := rational(latex_str)) is not None:
             return sympy.Rational(value.numerator, value.denominator)
@@ -80,14 +80,12 @@ def _parse(text: str, real: bool) -> Any:
     text = text.replace("°", "^{\\circ}").replace("%", "\\%").replace("¤", "")
     config = ConversionConfig(lowercase_symbols=False)
     try:
-        parsed = _Parser(is_real=real, convert_degrees=bool(TRIGONOMETRY.search(text)), config=config).parse(text)
+        parsed = _SympyParser(is_real=real, convert_degrees=bool(TRIGONOMETRY.search(text)), config=config).parse(text)
     except MemoryError:
         raise
     except Exception:  # the parser raises this class itself
         return None
-    if not isinstance(parsed, sympy.Basic | sympy.MatrixBase):
-        return None
-    return parsed
+    return parsed if isinstance(parsed, sympy.Basic | sympy.MatrixBase) else None
 
 
 def _improper(mixed: re.Match[str]) -> str:
@@ -209,9 +207,7 @@ def _same_scalar(given: Any, wanted: Any) -> bool:
 
 
 def _is_zero(difference: Any) -> bool:
-    return bool(
-        sympy.expand(difference) == 0 or sympy_expr_eq(sympy.S.Zero, sympy.simplify(difference), DIGITS, DIGITS)
-    )
+    return sympy.expand(difference) == 0 or sympy_expr_eq(sympy.S.Zero, sympy.simplify(difference), DIGITS, DIGITS)
 
 
 def _same_where_real(given: Any, wanted: Any) -> bool:

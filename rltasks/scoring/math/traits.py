@@ -6,13 +6,13 @@ import math
 from collections import Counter
 from fractions import Fraction
 
-from rltasks.scoring.math.tree import GROUPS, RELATIONS, Node, product, quotient
+from rltasks.scoring.math.tree import GROUPS, RELATIONS, Formula, product, quotient
 
 ARITHMETIC = ("number", "+", "-", "*", "/")
 ALGEBRA = (*ARITHMETIC, "symbol", "^", "root", "%", *GROUPS, *RELATIONS)  # any other operation is a function
 
 
-def notation_of(node: Node) -> str | None:
+def notation_of(node: Formula) -> str | None:
     """How a plain number is written, or None if the formula is more than that."""
     if node.unsigned.op == "%":
         return "percent" if notation_of(node.unsigned.args[0]) else None
@@ -29,7 +29,7 @@ def notation_of(node: Node) -> str | None:
     return None
 
 
-def uncomputed(node: Node) -> list[Node]:
+def uncomputed(node: Formula) -> list[Formula]:
     """The largest parts that come to a rational number without being written as one."""
     if not node.args or notation_of(node):
         return []
@@ -38,27 +38,24 @@ def uncomputed(node: Node) -> list[Node]:
     return [part for arg in node.args for part in uncomputed(arg)]
 
 
-def loose_ends(tree: Node) -> int:
+def steps_left(tree: Formula) -> int:
     """How many steps are left that no finished formula has: arithmetic, like terms, and factors that cancel."""
     steps = sum(bool(node.args) for part in uncomputed(tree) for node in part.walk())
     for node in tree.walk():
         if node.op == "+":
-            kinds = {
-                tuple(sorted(part.key for part in term.factors if not _is_coefficient(part))) for term in node.args
-            }
+            kinds = {tuple(sorted(one.key for one in term.factors if not _is_coefficient(one))) for term in node.args}
             steps += len(node.args) - len(kinds) + sum(term.value == 0 or _has_bracket(term) for term in node.args)
         elif node.op == "*" and not (notation_of(node) or "").startswith("times"):
             steps += uncancelled(node) - (tree.op == "-" and node is tree.unsigned and _is_minus_one_times(node))
         elif node.op == "^":
-            steps += (
-                node.args[0].unsigned.op in ("*", "^", "root") or node.args[0].text == "i" or node.args[1].number == 1
-            )
+            base, exponent = node.args
+            steps += base.unsigned.op in ("*", "^", "root") or base.text == "i" or exponent.number == 1
         elif node.op in ("-", "/"):
             steps += node.args[0].op == node.op
     return steps
 
 
-def joined_sets(tree: Node) -> int:
+def joined_sets(tree: Formula) -> int:
     """How many sums, products, powers, unions and intersections of sets or matrices are left to do."""
     count = 0
     for node in tree.walk():
@@ -68,7 +65,7 @@ def joined_sets(tree: Node) -> int:
     return count
 
 
-def traits(tree: Node) -> Counter[str]:
+def traits(tree: Formula) -> Counter[str]:
     """What a question may ask to be rid of, such as a root in a denominator, brackets, or a polynomial's degree."""
     if tree.op in RELATIONS:
         found = sum(map(traits, tree.args), Counter[str]())
@@ -102,16 +99,18 @@ def traits(tree: Node) -> Counter[str]:
     return found if any(map(_is_fraction, terms)) else found + _polynomial_traits(tree)
 
 
-def _with_denominators(node: Node) -> Node:
+def _with_denominators(node: Formula) -> Formula:
     """The formula with each negative power written as a fraction."""
     args = tuple(map(_with_denominators, node.args))
     if node.op == "^" and args[1].op == "-" and not args[1].variables:
         exponent = args[1].args[0]
-        return quotient(Node("number", text="1"), args[0] if exponent.number == 1 else Node("^", (args[0], exponent)))
-    return product(list(args)) if node.op == "*" else Node(node.op, args, node.text)
+        return quotient(
+            Formula("number", text="1"), args[0] if exponent.number == 1 else Formula("^", (args[0], exponent))
+        )
+    return product(list(args)) if node.op == "*" else Formula(node.op, args, node.text)
 
 
-def _polynomial_traits(tree: Node) -> Counter[str]:
+def _polynomial_traits(tree: Formula) -> Counter[str]:
     found = Counter[str]()
     factors = [factor for factor in tree.factors if not _is_coefficient(factor)]
     if _has_bracket(tree):
@@ -128,12 +127,12 @@ def _polynomial_traits(tree: Node) -> Counter[str]:
     return found
 
 
-def _is_minus_one_times(node: Node) -> bool:
+def _is_minus_one_times(node: Formula) -> bool:
     """As in `-1(x-2)(x-3)`, which is how some books factor."""
     return node.args[0].number == 1 and all(as_power(factor)[0].op == "+" for factor in node.args[1:])
 
 
-def uncancelled(node: Node) -> int:
+def uncancelled(node: Formula) -> int:
     """How many of a product's numbers and factors could be merged or cancelled."""
     above, below = _coefficients(node)
     steps = max(0, len(above) - 1) + max(0, len(below) - 1) + (1 in below)
@@ -145,7 +144,7 @@ def uncancelled(node: Node) -> int:
     return steps + len(bases) - len(set(bases))
 
 
-def _is_rational(node: Node) -> bool:
+def _is_rational(node: Formula) -> bool:
     if all(part.op in (*ARITHMETIC, "!", "binom") or (part.op == "^" and not is_root(part)) for part in node.walk()):
         return True
     if node.value is None or abs(node.value) > 1e4 or abs(node.value.imag) > 1e-12 or 1e-14 < abs(node.value) < 1e-4:
@@ -153,45 +152,45 @@ def _is_rational(node: Node) -> bool:
     return abs(Fraction(node.value.real).limit_denominator(100) - node.value.real) < 1e-11
 
 
-def is_root(node: Node) -> bool:
+def is_root(node: Formula) -> bool:
     if node.op != "^" or node.args[1].variables or node.args[1].value is None:
         return node.op == "root"
     return not node.args[1].value.real.is_integer()
 
 
-def _has_bracket(term: Node) -> bool:
+def _has_bracket(term: Formula) -> bool:
     """Whether a term could be multiplied out."""
     if term.op == "+" or _is_fraction(term):
         return False
     return any(as_power(factor)[0].op == "+" for factor in term.factors)
 
 
-def _is_fraction(term: Node) -> bool:
+def _is_fraction(term: Formula) -> bool:
     return any(factor.op == "/" and not _is_coefficient(factor) for factor in term.factors)
 
 
-def as_power(node: Node) -> tuple[Node, int]:
+def as_power(node: Formula) -> tuple[Formula, int]:
     return (node.args[0], power) if node.op == "^" and (power := _whole(node.args[1])) else (node, 1)
 
 
-def _is_coefficient(factor: Node) -> bool:
+def _is_coefficient(factor: Formula) -> bool:
     return (factor.args[0] if factor.op == "/" else factor).op == "number"
 
 
-def _coefficients(node: Node) -> tuple[list[Fraction | None], list[Fraction | None]]:
+def _coefficients(node: Formula) -> tuple[list[Fraction | None], list[Fraction | None]]:
     """The numbers that multiply a term, and those that divide it."""
     numbers = [factor for factor in node.factors if _is_coefficient(factor)]
     return [one.number for one in numbers if not one.args], [one.args[0].number for one in numbers if one.args]
 
 
-def _content(node: Node) -> int:
+def _content(node: Formula) -> int:
     """The whole number that can be taken out of a formula at sight."""
     if node.op == "+":
         return math.gcd(*map(_content, node.args))
     return math.prod(_whole(factor) or 1 for factor in node.factors)
 
 
-def _degree(node: Node) -> int:
+def _degree(node: Formula) -> int:
     """The degree as written, of numerator and denominator together. A function of a variable counts as a variable."""
     if not node.variables:
         return 0
@@ -201,11 +200,11 @@ def _degree(node: Node) -> int:
     return power * _degree(base) if base is not node else 1
 
 
-def _size(node: Node) -> int:
+def _size(node: Formula) -> int:
     """It grows with a formula's length and with its numbers."""
     return sum(1 if part.number is None else part.number.numerator * part.number.denominator for part in node.walk())
 
 
-def _whole(node: Node) -> int:
+def _whole(node: Formula) -> int:
     """The value of a whole number, and 0 for anything else."""
     return int(node.number) if node.number is not None and node.number.denominator == 1 else 0

@@ -37,17 +37,17 @@ _OPERATIONS: dict[str, Callable[..., complex]] = {
 
 
 @dataclass(eq=False)
-class Node:
+class Formula:
     """An operation and its operands. The leaves are "number", "symbol", and "?" for what is not understood.
 
     Sums and products are flat. A term that is subtracted is inside a "-", and a factor that divides inside a "/".
     """
 
     op: str
-    args: tuple["Node", ...] = ()
+    args: tuple["Formula", ...] = ()
     text: str = ""
 
-    def walk(self) -> Iterator["Node"]:
+    def walk(self) -> Iterator["Formula"]:
         stack = [self]
         while stack:
             yield (node := stack.pop())
@@ -97,7 +97,7 @@ class Node:
             return None
 
     @property
-    def unsigned(self) -> "Node":
+    def unsigned(self) -> "Formula":
         return self.args[0].unsigned if self.op == "-" else self
 
     @property
@@ -105,7 +105,7 @@ class Node:
         return 1 + self.args[0].minuses if self.op == "-" else 0
 
     @property
-    def factors(self) -> tuple["Node", ...]:
+    def factors(self) -> tuple["Formula", ...]:
         return self.unsigned.args if self.unsigned.op == "*" else (self.unsigned,)
 
 
@@ -120,26 +120,26 @@ def close(one: complex | None, other: complex | None) -> bool:
     return cmath.isclose(one, other, rel_tol=1e-9, abs_tol=0 if one and other else 1e-12)
 
 
-def negated(node: Node, times: int) -> Node:
+def negated(node: Formula, times: int) -> Formula:
     """Signs that cancel leave a pair, since cancelling them is a step."""
     for _ in range(times and 2 - times % 2):
-        node = Node("-", (node,))
+        node = Formula("-", (node,))
     return node
 
 
-def total(terms: list[Node]) -> Node:
+def total(terms: list[Formula]) -> Formula:
     flat = [part for term in terms for part in (term.args if term.op == "+" else [term])]
-    return flat[0] if len(flat) == 1 else Node("+", tuple(flat))
+    return flat[0] if len(flat) == 1 else Formula("+", tuple(flat))
 
 
-def product(factors: list[Node]) -> Node:
+def product(factors: list[Formula]) -> Formula:
     """The product, with the factors' signs in front of it."""
     if len(factors) == 1:
         return factors[0]
-    node = Node("*", tuple(part for factor in factors for part in factor.factors))
+    node = Formula("*", tuple(part for factor in factors for part in factor.factors))
     return negated(node, sum(factor.minuses for factor in factors))
 
 
-def quotient(top: Node, bottom: Node) -> Node:
-    inverse = Node("*", tuple(Node("/", (factor,)) for factor in bottom.factors))
+def quotient(top: Formula, bottom: Formula) -> Formula:
+    inverse = Formula("*", tuple(Formula("/", (factor,)) for factor in bottom.factors))
     return product([top, negated(inverse, bottom.minuses)])

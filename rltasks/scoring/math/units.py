@@ -86,12 +86,12 @@ def contradicts(unit: tuple[str, ...], question: str) -> bool:
     )
 
 
-def asks_in(scale: int, question: str) -> bool:
+def asks_in_scale(scale: int, question: str) -> bool:
     """Whether the question asks how many dozens or millions, so that the word is a unit."""
     return any(SCALES.get(word) == scale for word in _asked(question))
 
 
-def says(amount: Quantity, question: str) -> bool:
+def question_has(amount: Quantity, question: str) -> bool:
     """Whether the question has this number with this scale, as in "2 dozen"."""
     words = re.findall(rf"(?<![\d.]){re.escape(amount.body)}\W*([a-z]+)", question)
     return any(SCALES.get(_canonical(word)) == amount.scale for word in words)

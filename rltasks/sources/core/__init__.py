@@ -16,7 +16,7 @@ from rltasks.task import Task
 ROWS = "formal-reasoning-env"
 ROWS_ID = f"reasoning-core/{ROWS}"
 
-_ALL = sorted([*QUICK_JUDGES, *SLOW_JUDGES])
+ALL_TASKS = sorted([*QUICK_JUDGES, *SLOW_JUDGES])
 _NEED_PYGGP = ("game_best_move", "game_forced_win")
 _NEED_SET_MM = ("metamath_core_select", "metamath_entailment")
 _SET_MM_URL = "https://raw.githubusercontent.com/metamath/set.mm/develop/set.mm"
@@ -24,7 +24,7 @@ _SET_MM_URL = "https://raw.githubusercontent.com/metamath/set.mm/develop/set.mm"
 
 def names() -> list[str]:
     """The tasks that generate with nothing but the extra installed."""
-    return [name for name in _ALL if name not in _NEED_PYGGP + _NEED_SET_MM]
+    return [name for name in ALL_TASKS if name not in _NEED_PYGGP + _NEED_SET_MM]
 
 
 def load(name: str, ladder: bool, **options: Any) -> Task:
@@ -39,7 +39,7 @@ def load(name: str, ladder: bool, **options: Any) -> Task:
 def load_scorer(name: str) -> CoreScorer:
     require("reasoning_core", "core")
     name = ROWS if name == ROWS_ID else name
-    check_names("reasoning-core task", [name], [*_ALL, ROWS])
+    check_names("reasoning-core task", [name], [*ALL_TASKS, ROWS])
     return CoreScorer(name)
 
 

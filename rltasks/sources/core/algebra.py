@@ -11,12 +11,11 @@ import mpmath
 
 from rltasks.scoring.expressions import (
     FUNCTIONS,
-    Node,
+    Expression,
     Unreadable,
     approximate_value,
     exact_value,
     parse_expression,
-    walk,
 )
 from rltasks.scoring.latex import rewriter, strip_layout
 from rltasks.sources.core.judges import Judge, gold, parse_rational
@@ -42,7 +41,7 @@ _respell = rewriter(
 )
 
 
-def _parse(text: str) -> Node:
+def _parse(text: str) -> Expression:
     if len(text) > MAX_LENGTH:
         raise Unreadable
     return parse_expression(_respell(" ".join(strip_layout(text).split())))
@@ -64,18 +63,18 @@ def _judge(is_right: Callable[[str, Problem], bool]) -> Judge:
     return judge
 
 
-def _has_names(tree: Node) -> bool:
-    return any(node.kind == "name" for node in walk(tree))
+def _has_names(tree: Expression) -> bool:
+    return any(node.kind == "name" for node in tree.walk())
 
 
-def _fingerprint(tree: Node) -> tuple[Fraction, ...]:
+def _fingerprint(tree: Expression) -> tuple[Fraction, ...]:
     """A polynomial's values at three points, which stand for it."""
-    for node in walk(tree):
+    for node in tree.walk():
         if node.kind == "**" and _has_names(node.parts[0]) and not 0 <= exact_value(node.parts[1]) <= MAX_POWER:
             raise Unreadable
         if node.kind == "/" and _has_names(node):
             raise Unreadable
-    names = {node.value for node in walk(tree) if node.kind == "name"}
+    names = {node.value for node in tree.walk() if node.kind == "name"}
     return tuple(exact_value(tree, {name: stable_hash(name, at) >> 32 for name in names}) for at in range(3))
 
 
@@ -83,11 +82,11 @@ def _same_polynomial(first: str, second: str) -> bool:
     return _fingerprint(_parse(first)) == _fingerprint(_parse(second))
 
 
-def _terms(tree: Node) -> list[Node]:
+def _terms(tree: Expression) -> list[Expression]:
     return [term for part in tree.parts for term in _terms(part)] if tree.kind == "+" else [tree]
 
 
-def _factors(tree: Node, power: Fraction = Fraction(1)) -> Iterator[tuple[Node, Fraction]]:
+def _factors(tree: Expression, power: Fraction = Fraction(1)) -> Iterator[tuple[Expression, Fraction]]:
     """The bases and exponents of a product's factors, apart from the constant ones."""
     if not _has_names(tree):
         return
@@ -100,7 +99,7 @@ def _factors(tree: Node, power: Fraction = Fraction(1)) -> Iterator[tuple[Node, 
         yield tree, power
 
 
-def _value(tree: Node, **variables: Any) -> Any:
+def _value(tree: Expression, **variables: Any) -> Any:
     return approximate_value(tree, variables, _MP)
 
 
@@ -112,7 +111,7 @@ def _is_real(value: Any) -> bool:
     return abs(_MP.im(value)) < TOLERANCE
 
 
-def _derivative(tree: Node, name: str, variables: Mapping[str, Any], order: int = 1) -> Any:
+def _derivative(tree: Expression, name: str, variables: Mapping[str, Any], order: int = 1) -> Any:
     return _MP.diff(lambda value: _value(tree, **{**variables, name: value}), variables[name], order)
 
 
@@ -128,7 +127,7 @@ def function_manipulation(answer: str, problem: Problem) -> bool:
     if (wanted := parse_rational(gold(problem))) is not None:
         return parse_rational(answer) == wanted
     terms = _terms(_parse(answer))
-    expanded = not any(node.kind == "+" for term in terms for node in walk(term))
+    expanded = not any(node.kind == "+" for term in terms for node in term.walk())
     return expanded and len(terms) == len(_terms(_parse(gold(problem)))) and _same_polynomial(answer, gold(problem))
 
 
@@ -222,7 +221,7 @@ def _general_solution(answer: str, problem: Problem) -> bool:
     """A family that solves the equation on some interval, for several constants that each change it."""
     family = _parse(_right_side(answer, r"y(?:\(x\))?"))
     sides = [_parse(side) for side in problem.data["ode"].replace("y''", "D_2").replace("y'", "D_1").split("=")]
-    used = sorted({node.value for node in walk(family) if node.kind == "name"} & {"C", "c", "C_1", "C_2"})
+    used = sorted({node.value for node in family.walk() if node.kind == "name"} & {"C", "c", "C_1", "C_2"})
     if len(used) != problem.data.get("order", 1):
         return False
 

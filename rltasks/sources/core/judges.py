@@ -5,12 +5,11 @@ the caller's process. They stand in for scorers that find the gold inside any te
 """
 
 import ast
+import csv
 import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from csv import Error as CsvError
-from csv import reader as csv_reader
 from fractions import Fraction
 from itertools import pairwise
 from typing import Any
@@ -18,11 +17,11 @@ from typing import Any
 from rltasks.scoring.compare import parse_number
 from rltasks.scoring.expressions import Unreadable, exact_value, parse_expression
 from rltasks.scoring.latex import strip_layout
+from rltasks.sources.identity import tokens
 from rltasks.task import MOST_PARTIAL, Problem
 
 Judge = Callable[[str, Problem], float]
 
-_TOKEN = re.compile(r"\w+|\S")
 _QUOTES = "'\"`"
 _ARROW = re.compile(r"->|→|\\to\b|\\rightarrow\b")
 _FRACTION = re.compile(r"(-?) ?(?:\\frac ?\{(-?\d{1,99})\} ?\{(\d{1,99})\}|(\d{1,99}) ?/ ?(\d{1,99}))", re.ASCII)
@@ -34,7 +33,7 @@ def gold(problem: Problem) -> str:
 
 
 def _tokens(text: str, ignored: Iterable[str] = ()) -> list[str]:
-    return [token for token in _TOKEN.findall(text) if token not in ignored]
+    return [token for token in tokens(text) if token not in ignored]
 
 
 def _items(text: str, reference: str) -> list[str]:
@@ -257,10 +256,10 @@ def sql_result(answer: str, problem: Problem) -> float:
     """The same cells. Rows have an order only if the query gives them one."""
     try:
         given, wanted = (
-            [tuple(map(_cell, row)) for row in csv_reader(text.splitlines(), skipinitialspace=True) if row]
+            [tuple(map(_cell, row)) for row in csv.reader(text.splitlines(), skipinitialspace=True) if row]
             for text in (answer, gold(problem))
         )
-    except CsvError:
+    except csv.Error:
         return 0.0
     if len(wanted) == len(wanted[0]) == 1:
         return float(_cell(_unquoted(answer)) == wanted[0][0])

@@ -166,9 +166,7 @@ class CoreTask(CoreScorer):
         defaults = {field.name: getattr(config, field.name) for field in dataclasses.fields(config)}
         known = [key for key, default in defaults.items() if key not in _RESERVED and (key, default) != ("size", None)]
         for key in self.config.keys() & _RESERVED:
-            raise ConfigError(
-                f"`{key}` is no config key of {self.name}. Give `levels` to the task and `seed` to the mix."
-            )
+            raise ConfigError(f"The config of {self.name} can't set `{key}`. Pass `levels` or `seed` to `make`.")
         check_names(f"config key of {self.name}", self.config, known)
         for key, value in self.config.items():
             if defaults[key] is not None and _kind(value) != (kind := _kind(defaults[key])):

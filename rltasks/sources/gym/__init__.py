@@ -16,11 +16,11 @@ from rltasks.scoring.latex import plain_text
 from rltasks.scoring.restating import bare_forms
 from rltasks.sources.gym import algebra, arithmetic, codeio, dates, grids, logic, moves, propositions, sequences, texts
 from rltasks.sources.gym.configs import Config, build, refuse_reserved, to_json, typed
-from rltasks.sources.gym.ignored import fits, stand_ins
 from rltasks.sources.gym.keys import key_of
 from rltasks.sources.gym.levels import ladder_of
+from rltasks.sources.gym.overrides import config_overrides, within_bounds
 from rltasks.sources.gym.parsing import plain_quotes, unquote
-from rltasks.sources.gym.rule import Broken, Item, require
+from rltasks.sources.gym.rule import BrokenItem, GymItem, require
 from rltasks.sources.gym.upstream import dataset_of, item_of
 from rltasks.task import Problem, Task
 
@@ -55,10 +55,9 @@ class GymTask(Task):
         return GymTask(self.name, [])
 
     def generate(self, rng: random.Random, level: int) -> Problem | None:
-        try:
+        with suppress(BrokenItem):
             return self._draw(self.configs[level], rng)
-        except Broken:
-            return None
+        return None
 
     def entry(self, config: Mapping[str, Any], seed: int, index: int) -> tuple[Problem | None, dict[str, Any]]:
         """Upstream's `create_dataset(name, seed=seed, **config)[index]`: a problem unless it is broken, and metadata.
@@ -69,7 +68,7 @@ class GymTask(Task):
         size = options.pop("size", UPSTREAM_SIZE)
         dataset = dataset_of(self.name, json.dumps(options))
         metadata = {}
-        with suppress(Broken):
+        with suppress(BrokenItem):
             item = item_of(self.name, dataset, seed, index, size)
             metadata = to_json(item.metadata)
             return self._problem(item), metadata
@@ -81,7 +80,7 @@ class GymTask(Task):
         if value == 1:
             return value
         plain = answer if rule.verbatim else unquote(plain_quotes(plain_text(answer)).strip()).strip()
-        forms = [] if rule.bare else bare_forms(plain, problem.question, problem.data.get(rule.unknown, ""))
+        forms = [] if rule.no_equations else bare_forms(plain, problem.question, problem.data.get(rule.unknown, ""))
         return max([value, *(rule.value(form, problem) for form in (plain, *forms) if form != answer)])
 
     def quick_score(self, answer: str, problem: Problem) -> float | None:
@@ -90,16 +89,16 @@ class GymTask(Task):
         return None if RULES[self.name].slow or len(answer) > QUICK_LENGTH else self.score(answer, problem)
 
     def _draw(self, config: Config, rng: random.Random) -> Problem:
-        dataset = dataset_of(self.name, json.dumps(config | stand_ins(self.name, config, rng)))
+        dataset = dataset_of(self.name, json.dumps(config | config_overrides(self.name, config, rng)))
         index = rng.randrange(ACRE_SIZE) if self.name == "acre" else 0
         item = item_of(self.name, dataset, rng.getrandbits(32), index, ACRE_SIZE)
-        require(fits(self.name, config, item.metadata), "its items fall outside the bounds")
+        require(within_bounds(self.name, config, item.metadata), "its items fall outside the bounds")
         problem = self._problem(item, drawn=True)
         require(problem.answer != "", "the right answer is empty, so saying nothing would pay")
         problem.key = key_of(self.name, item)
         return problem
 
-    def _problem(self, item: Item, drawn: bool = False) -> Problem:
+    def _problem(self, item: GymItem, drawn: bool = False) -> Problem:
         rule = RULES[self.name]
         if rule.repair:
             rule.repair(item)
@@ -165,6 +164,6 @@ def _try_out(task: GymTask, config: Config) -> None:
         try:
             task._draw(config, rng)
             return
-        except Broken as error:
+        except BrokenItem as error:
             fault = error
     raise ConfigError(f"{task.name} gives no usable problem with the config {config}: {fault}.")

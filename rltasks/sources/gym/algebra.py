@@ -7,18 +7,10 @@ from fractions import Fraction
 from functools import cache, partial
 from typing import Any
 
-from rltasks.scoring.expressions import (
-    Node,
-    Unreadable,
-    approximate_value,
-    exact_value,
-    expanded_polynomial,
-    parse_expression,
-    walk,
-)
+from rltasks.scoring.expressions import Expression, Unreadable, approximate_value, exact_value, parse_expression
 from rltasks.sources.gym.arithmetic import rounds, same_number
 from rltasks.sources.gym.parsing import numbers
-from rltasks.sources.gym.rule import Item, Rule, graded, reference, require
+from rltasks.sources.gym.rule import GymItem, Rule, graded, reference, require
 from rltasks.task import Problem
 
 MAX_INTEGRAL_LENGTH = 5000  # characters, beyond twice the reference's
@@ -27,8 +19,35 @@ MAX_INTEGRAL_LENGTH = 5000  # characters, beyond twice the reference's
 _POINTS = (0.0731, 0.1709, 0.3023, 0.9127, 1.3931, 2.7713, 13.117, 29.303, 171.71)
 _FAR_POINTS = (1303.7, 17131.3, 293117.9, 731713.1)
 
+Monomial = tuple[tuple[str, int], ...]
 
-def _repair_roots(item: Item) -> None:
+
+def expanded_polynomial(tree: Expression) -> dict[Monomial, Fraction]:
+    """The coefficient of each monomial, for a polynomial with nothing left to multiply out or collect."""
+    terms: dict[Monomial, Fraction] = {}
+    for term in tree.parts if tree.kind == "+" else [tree]:
+        sign, numbers, powers = 1, [], {}
+        factors = [term]
+        while factors:
+            node = factors.pop()
+            base, exponent = node.parts if node.kind == "**" else (node, Expression("number", value=Fraction(1)))
+            if node.kind in ("-", "*"):
+                sign *= -1 if node.kind == "-" else 1
+                factors += node.parts
+            elif node.kind == "number":
+                numbers.append(node.value)
+            elif base.kind == "name" and base.value not in powers and exponent.kind == "number":
+                powers[base.value] = exponent.value
+            else:
+                raise Unreadable
+        monomial = tuple(sorted((name, power) for name, power in powers.items() if power))
+        if len(numbers) > 1 or monomial in terms:
+            raise Unreadable
+        terms[monomial] = sign * (numbers[0] if numbers else Fraction(1))
+    return {monomial: coefficient for monomial, coefficient in terms.items() if coefficient}
+
+
+def _repair_roots(item: GymItem) -> None:
     """Upstream misses the real roots that sympy writes with complex radicals."""
     import sympy
 
@@ -56,7 +75,7 @@ def _roots(answer: str, problem: Problem) -> float:
     return graded(right, round(sum(nearness) / len(pairs), 3))
 
 
-def _repair_product(item: Item) -> None:
+def _repair_product(item: GymItem) -> None:
     require(item.metadata["polynomial_expr"] != item.answer, "there is nothing to multiply")
 
 
@@ -64,7 +83,7 @@ def _expanded(answer: str, problem: Problem) -> float:
     return expanded_polynomial(parse_expression(answer)) == expanded_polynomial(parse_expression(reference(problem)))
 
 
-def _repair_integral(item: Item) -> None:
+def _repair_integral(item: GymItem) -> None:
     """Upstream builds some sines and cosines as unknown functions, and leaves their integrals unevaluated."""
     import sympy
 
@@ -90,7 +109,7 @@ def _antiderivative(answer: str, problem: Problem) -> float:
     context, variable = _precise(), problem.data["variable"]
     constants = dict.fromkeys(("C", "c", "K", "k", "C_1"), +context.euler)  # no formula of these is a round number
 
-    def value(tree: Node, x: Any) -> Any:  # the question says `dx` even where its variable is X
+    def value(tree: Expression, x: Any) -> Any:  # the question says `dx` even where its variable is X
         return approximate_value(tree, constants | {"x": x, variable: x}, context)
 
     given, integrand = parse_expression(answer), parse_expression(problem.data["integrand"])
@@ -108,13 +127,13 @@ def _antiderivative(answer: str, problem: Problem) -> float:
     )
 
 
-def _repair_24(item: Item) -> None:
+def _repair_24(item: GymItem) -> None:
     item.data = {"target": 24, "operators": list(item.dataset.config.operators)}
 
 
 def _reaches_target(answer: str, problem: Problem) -> float:
     """Each offered number once, joined by the offered operators alone."""
-    nodes = list(walk(tree := parse_expression(answer)))
+    nodes = list((tree := parse_expression(answer)).walk())
     operators = set(problem.data.get("operators", "+-*/"))
     for node in nodes:  # a subtraction is a sum with a negated part, and a division a product with an inverted one
         inverse = {"+": "-", "*": "/"}.get(node.kind)
@@ -128,11 +147,11 @@ def _reaches_target(answer: str, problem: Problem) -> float:
 _INTEGRAL = Rule(_antiderivative, _repair_integral, keep=("integrand", "variable"), slow=True)
 
 RULES = {
-    "countdown": Rule(_reaches_target, keep=("numbers", "target"), bare=True),
+    "countdown": Rule(_reaches_target, keep=("numbers", "target"), no_equations=True),
     "intermediate_integration": _INTEGRAL,
     "polynomial_equations": Rule(_roots, _repair_roots, unknown="variable"),
     "polynomial_multiplication": Rule(_expanded, _repair_product),
-    "puzzle24": Rule(_reaches_target, _repair_24, keep=("numbers",), bare=True),
+    "puzzle24": Rule(_reaches_target, _repair_24, keep=("numbers",), no_equations=True),
     "simple_equations": Rule(same_number, keep=("variable",), unknown="variable"),
     "simple_integration": _INTEGRAL,
 }

@@ -7,7 +7,7 @@ from fractions import Fraction
 
 from rltasks.scoring.expressions import Unreadable, exact_value, parse_expression
 from rltasks.sources.gym.parsing import fraction, number, steps, unbracket, whole
-from rltasks.sources.gym.rule import Broken, Item, Rule, graded, reference, require
+from rltasks.sources.gym.rule import BrokenItem, GymItem, Rule, graded, reference, require
 from rltasks.task import Problem
 
 _DEGREES = re.compile(r"(?:°|\^\\circ|\^\{\\circ\}|degrees)$")
@@ -35,21 +35,21 @@ def _exact(expression: str) -> Fraction:
     try:
         return exact_value(parse_expression(expression))
     except Unreadable:
-        raise Broken("the expression has no value") from None
+        raise BrokenItem("the expression has no value") from None
 
 
-def _repair_basic(item: Item) -> None:
+def _repair_basic(item: GymItem) -> None:
     """Upstream floors divisions and, without parentheses, ignores precedence."""
     value = _exact(item.metadata["expression"])
     require(value.denominator == 1, "the result is not a whole number")
     item.answer = str(value)
 
 
-def _repair_sum(item: Item) -> None:
+def _repair_sum(item: GymItem) -> None:
     require(_exact(item.metadata["expression"]) == Fraction(item.answer), "the sum has more digits than upstream keeps")
 
 
-def _repair_decimal(item: Item) -> None:
+def _repair_decimal(item: GymItem) -> None:
     """Upstream rounds after every operation, and half to even. Its result stays right, as one reading."""
     value = _exact(item.question.splitlines()[-1].removesuffix(" = ?"))
     item.data = {"digits": item.dataset.config.precision, "stepwise": item.answer}
@@ -62,7 +62,7 @@ def _decimal(answer: str, problem: Problem) -> float:
     return rounded == Decimal(reference(problem)) or value == Fraction(problem.data["stepwise"])
 
 
-def _repair_story(item: Item) -> None:
+def _repair_story(item: GymItem) -> None:
     require(item.dataset.task_indices[item.metadata["source_index"]] not in _FAULTY_STORIES, "its template is faulty")
     require(not item.answer.startswith("-"), "more is spent than there is")
 
@@ -71,7 +71,7 @@ def _amount(answer: str, problem: Problem) -> float:
     return same_number(answer.removeprefix("\\").removeprefix("$"), problem)
 
 
-def _repair_power(item: Item) -> None:
+def _repair_power(item: GymItem) -> None:
     require(item.metadata["base"] >= 0 or item.metadata["exponent"] % 2, "the sign of -a^2 is ambiguous")
     item.answer = f"{_significant(Fraction(item.answer), 3):.2e}"
 
@@ -80,7 +80,7 @@ def _power(answer: str, problem: Problem) -> float:
     return _significant(number(answer), 3) == Decimal(reference(problem))
 
 
-def _repair_format(item: Item) -> None:
+def _repair_format(item: GymItem) -> None:
     """Candidates have three decimal places, and are printed with rounding noise. Either form names the winner."""
     facts = item.metadata
     shown = [(round(number(text), 3), text) for text in facts["formatted_candidates"]]
@@ -95,7 +95,7 @@ def _candidate(answer: str, problem: Problem) -> float:
     return number(answer) in (wanted, round(wanted, 3), *map(number, problem.data["shown"]))
 
 
-def _repair_fraction(item: Item) -> None:
+def _repair_fraction(item: GymItem) -> None:
     top, bottom = item.metadata["simplified_numerator"], item.metadata["simplified_denominator"]
     require(math.gcd(top, bottom) == 1, "the reference is not in lowest terms")
     item.answer = item.answer.strip("$")
@@ -118,7 +118,7 @@ def _probability(answer: str, problem: Problem) -> float:
     return graded(not error or rounded or answer == problem.answer, 1 - 5 * error / exact)
 
 
-def _repair_base(item: Item) -> None:
+def _repair_base(item: GymItem) -> None:
     require(item.metadata["source_repr"], "the number to convert is missing")
     item.answer = item.answer or "0"
 
@@ -147,7 +147,7 @@ def _factors(answer: str, problem: Problem) -> float:
     return graded(given == primes, proper / 2)
 
 
-def _repair_complex(item: Item) -> None:
+def _repair_complex(item: GymItem) -> None:
     (a, b), (c, d) = (map(int, item.metadata[key]) for key in ("num1", "num2"))
     x, y = item.metadata["result"]
     exact = {
@@ -175,7 +175,7 @@ def _angle(answer: str) -> Fraction:
     return number(_DEGREES.sub("", answer))
 
 
-def _repair_triangle(item: Item) -> None:
+def _repair_triangle(item: GymItem) -> None:
     """The question asks for three decimal places, and upstream gives angles with two. Both stay right."""
     if "angle_ABC_degrees" in item.metadata:
         item.data = {"exact": [item.metadata["angle_ABC_degrees"]], "short": item.answer}
@@ -192,18 +192,18 @@ def _triangle(answer: str, problem: Problem) -> float:
     return len(given) == len(exact) and all(rounds(number(a), b, 3) for a, b in zip(given, exact, strict=True))
 
 
-def _repair_polygon(item: Item) -> None:
+def _repair_polygon(item: GymItem) -> None:
     require(item.metadata["missing_angle_raw"] < 180, "the polygon is not convex")
 
 
-def _state_legs(item: Item) -> None:
+def _state_legs(item: GymItem) -> None:
     if doubtful := [
         f"A {name} has {legs} legs." for name, legs in _DOUBTFUL_LEGS.items() if name in item.metadata["animals"]
     ]:
         item.add_note(" ".join(doubtful))
 
 
-def _state_case(item: Item) -> None:
+def _state_case(item: GymItem) -> None:
     letter = item.metadata["target_letter"]
     if letter.isalpha() and letter.upper() in "".join(item.metadata["span"]):
         item.add_note("Count capital letters too.")

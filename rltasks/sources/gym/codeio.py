@@ -11,7 +11,7 @@ from typing import Any
 from rltasks.scoring.compare import parse_number
 from rltasks.scoring.expressions import Unreadable
 from rltasks.sources.gym.parsing import json_value
-from rltasks.sources.gym.rule import Broken, Item, Rule, by_position, reference, require
+from rltasks.sources.gym.rule import BrokenItem, GymItem, Rule, by_position, reference, require
 from rltasks.task import Problem
 
 MAX_LINES = 100_000  # that a program may run
@@ -62,14 +62,14 @@ def guard(run: Callable[..., Any]) -> Callable[..., Any]:
         try:
             return run(code, generator + _KEEP_INPUTS, rng)
         except (_TooLong, SystemExit):
-            raise Broken("the program runs too long, or exits") from None
+            raise BrokenItem("the program runs too long, or exits") from None
         finally:
             sys.settrace(tracer)
 
     return guarded
 
 
-def _repair(item: Item) -> None:
+def _repair(item: GymItem) -> None:
     """Only running the program on the model's text could tell whether another input is feasible, so none is asked."""
     require("Can you predict the output" in item.question, "it asks for an input, and many are feasible")
     require(item.metadata["input_data"], "the program failed")

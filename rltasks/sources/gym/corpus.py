@@ -5,7 +5,7 @@ from functools import cache, lru_cache
 from itertools import pairwise
 from random import Random
 
-from rltasks.sources.gym.rule import Item, require
+from rltasks.sources.gym.rule import GymItem, require
 from rltasks.sources.identity import digest
 from rltasks.task import Split, split_of
 
@@ -64,7 +64,7 @@ def _words_by_split(shortest: int, longest: int) -> dict[Split, tuple[list[str],
     return {split: (words, passages, " ".join(words).lower()) for split, (words, passages) in found.items()}
 
 
-def jumble_one_split(item: Item) -> None:
+def jumble_one_split(item: GymItem) -> None:
     """Upstream's runs of words start anywhere and overlap. These skip the sentences of the other split."""
     config, facts, rng = item.dataset.config, item.metadata, Random(item.seed + 1)
     facts["passage"] = sorted(facts["original_words"])

@@ -7,12 +7,12 @@ from datetime import datetime
 from fractions import Fraction
 
 from rltasks.sources.gym.parsing import number, whole
-from rltasks.sources.gym.rule import Item, Rule, graded, reference, require
+from rltasks.sources.gym.rule import GymItem, Rule, graded, reference, require
 from rltasks.sources.gym.texts import same_word
 from rltasks.task import Problem
 
 
-def _repair_calendar(item: Item) -> None:
+def _repair_calendar(item: GymItem) -> None:
     facts = item.metadata
     if facts["task"] == "count_business_days":
         require(facts["start_date"][:4] == facts["end_date"][:4], "the end date is shown with the wrong year")
@@ -20,12 +20,12 @@ def _repair_calendar(item: Item) -> None:
         require(facts["delta_days"] < 60 or not calendar.isleap(facts["year"]), "the leap day is not mentioned")
 
 
-def _state_date_order(item: Item) -> None:
+def _state_date_order(item: GymItem) -> None:
     if re.search(r"\d\d/\d\d/\d", item.question):
         item.add_note("Dates are written month/day/year.")
 
 
-def _state_calendar(item: Item) -> None:
+def _state_calendar(item: GymItem) -> None:
     _state_date_order(item)
     if item.metadata.get("delta_days", 0) >= 59:  # the question names no year
         leap = calendar.isleap(item.metadata["year"])
@@ -40,7 +40,7 @@ def _calendar(answer: str, problem: Problem) -> float:
     return graded(given == wanted, math.exp(-5 * abs(given - wanted) / wanted) if near else 0)
 
 
-def _repair_interval(item: Item) -> None:
+def _repair_interval(item: GymItem) -> None:
     facts, config = item.metadata, item.dataset.config
     require("(%A) " not in facts["format"], "the reference ignores the times of day")
     span = datetime.fromisoformat(facts["end_time"]) - datetime.fromisoformat(facts["start_time"])
@@ -51,7 +51,7 @@ def _repair_interval(item: Item) -> None:
     item.data = {"scale": config.max_time_difference_seconds if by_clock else config.max_date_difference_days * 86400}
 
 
-def _reword_interval(item: Item) -> None:
+def _reword_interval(item: GymItem) -> None:
     start, end = (datetime.fromisoformat(item.metadata[name]) for name in ("start_time", "end_time"))
     whole_minutes = start.second == end.second
     require(whole_minutes or "SS" in item.metadata["expected_format"], "the answer has no place for the seconds")

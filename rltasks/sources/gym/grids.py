@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Callable
-from fractions import Fraction
 from itertools import chain, product
 
 from rltasks.sources.gym.arithmetic import rounds
 from rltasks.sources.gym.parsing import grid, number_grid
-from rltasks.sources.gym.rule import Item, Rule, by_position, reference, require
+from rltasks.sources.gym.rule import GymItem, Rule, by_position, reference, require
 from rltasks.sources.gym.texts import same_word
 from rltasks.task import Problem
 
@@ -21,19 +20,12 @@ _REMAINDERS: list[Callable[[int, int, int], int]] = [
 ]
 _INEQUALITIES = str.maketrans(dict.fromkeys("<>∧∨^v", " "))
 
-Grid = list[list[Fraction | int]]
-
-
-def _both(answer: str, wanted: str) -> tuple[Grid, Grid]:
-    """The answer, read as a grid of the reference's shape, and the reference."""
-    rows = grid(wanted)
-    shape = len(rows), len(rows[0])
-    return number_grid(answer, *shape), number_grid(wanted, *shape)
-
 
 def _cells(answer: str, wanted: str, weight: float) -> float:
-    given, right = _both(answer, wanted)
-    return by_position(list(chain(*given)), list(chain(*right)), weight)
+    """Read the answer as a grid of the reference's shape, and compare them cell by cell."""
+    rows = grid(wanted)
+    given, right = (list(chain(*number_grid(text, len(rows), len(rows[0])))) for text in (answer, wanted))
+    return by_position(given, right, weight)
 
 
 def _matrix(answer: str, problem: Problem) -> float:
@@ -44,7 +36,7 @@ def _sudoku(answer: str, problem: Problem) -> float:
     return _cells(answer.translate(_INEQUALITIES), reference(problem).translate(_INEQUALITIES), 0.9)
 
 
-def _repair_board(item: Item) -> None:
+def _repair_board(item: GymItem) -> None:
     item.data = {"plain": not re.search(r"""[][(){},'"\s]""", "".join(item.dataset.config.board_format_opts.alphabet))}
 
 
@@ -63,7 +55,7 @@ def _marks(answer: str, problem: Problem) -> float:
     return given == wanted
 
 
-def _drop_if_two_patterns_fit(item: Item) -> None:
+def _drop_if_two_patterns_fit(item: GymItem) -> None:
     rows = item.question.partition("\n\n")[2].split()
     ticks, crosses, holes = (
         [(x, y) for y, row in enumerate(rows) for x, cell in enumerate(row) if cell == mark] for mark in "✅❌❔"
@@ -77,7 +69,7 @@ def _drop_if_two_patterns_fit(item: Item) -> None:
             require(any(remainder(*cross, divisor) == target for cross in crosses), "another pattern fits")
 
 
-def _state_edges(item: Item) -> None:
+def _state_edges(item: GymItem) -> None:
     if any(item.metadata[side] % item.metadata["pool_size"] for side in ("rows", "cols")):
         item.add_note("Where the kernel overhangs the last rows or columns, pool the elements that it covers.")
 
@@ -109,7 +101,7 @@ def _survo(answer: str, problem: Problem) -> float:
     )
 
 
-def _repair_queens(item: Item) -> None:
+def _repair_queens(item: GymItem) -> None:
     item.data = {"columns": [row.index("Q") if "Q" in row else None for row in item.metadata["puzzle"]]}
 
 
@@ -124,7 +116,7 @@ def _queens(answer: str, problem: Problem) -> float:
     )
 
 
-def _repair_halting(item: Item) -> None:
+def _repair_halting(item: GymItem) -> None:
     """Upstream labels a board by the patterns that it meant to place, and never runs the game."""
     import numpy as np
 
@@ -137,7 +129,7 @@ def _repair_halting(item: Item) -> None:
     item.answer = str(not board.any())
 
 
-def _repair_capture(item: Item) -> None:
+def _repair_capture(item: GymItem) -> None:
     board = item.metadata["board"]
     empty = [(row, column) for row, line in enumerate(board) for column, cell in enumerate(line) if cell == "."]
     captures = [point for point in empty if item.dataset._would_capture(board, *point, "X")]

@@ -10,16 +10,16 @@ from itertools import count
 from typing import Any
 
 from rltasks.sources.gym import corpus, propositions, sequences
-from rltasks.sources.gym.rule import Item
+from rltasks.sources.gym.rule import GymItem
 from rltasks.sources.identity import anonymous, digest, operands, recoloured, renamed, turned, upright
 
-Describe = Callable[[Item], object]
+Describe = Callable[[GymItem], object]
 
 _VARIABLE = re.compile(r"\b[A-Za-z]\b")
 _CLUE = re.compile(r"(?:not )?in the \w+ house|directly left|next to|to the (?:left|right)|\w+ houses? between")
 
 
-def key_of(name: str, item: Item) -> str | None:
+def key_of(name: str, item: GymItem) -> str | None:
     description = KEYS[name](item) if name in KEYS else None
     return None if description is None else digest(description, name)
 
@@ -41,7 +41,7 @@ def _formula(name: str) -> Describe:
     return lambda item: _VARIABLE.sub("x", item.metadata[name])
 
 
-def _calculation(item: Item) -> object:
+def _calculation(item: GymItem) -> object:
     return operands(item.metadata["expression"]), item.answer
 
 
@@ -63,32 +63,32 @@ def _tree(formula: Any, parent: int, nodes: Iterator[int]) -> Iterator[tuple[obj
             yield from _tree(part, node, nodes)
 
 
-def _premises(item: Item) -> object:
+def _premises(item: GymItem) -> object:
     nodes, variables = count(), item.metadata["variables"]
     facts = [fact for text in item.metadata["premises"] for fact in _tree(propositions.parse(text), next(nodes), nodes)]
     return anonymous(facts, lambda word: _is_number(word) or word in variables)
 
 
-def _islanders(item: Item) -> object:
+def _islanders(item: GymItem) -> object:
     nodes = count(len(statements := item.metadata["statements"]))
     return anonymous(
         (fact for speaker, said in enumerate(statements) for fact in _tree(said, speaker, nodes)), _is_number
     )
 
 
-def _blickets(item: Item) -> object:
+def _blickets(item: GymItem) -> object:
     trials, _, case = item.question.rpartition("Previous experimental results:\n")[2].partition("\n\nNew test case:\n")
     lines = [line.split(" → ") for line in [*trials.splitlines(), case.partition("\n")[0] + " → ?"]]
     facts = [(at, thing, light) for at, (things, light) in enumerate(lines) for thing in things.split(", ")]
     return anonymous(facts, lambda word: word not in ("on", "off", "?"))
 
 
-def _triangle(item: Item) -> object:
+def _triangle(item: GymItem) -> object:
     a, b, c = ([int(value) for value in item.metadata[corner]] for corner in "ABC")
     return sorted((p[0] - q[0]) ** 2 + (p[1] - q[1]) ** 2 for p, q in ((a, b), (b, c), (c, a)))
 
 
-def _calendar(item: Item) -> object:
+def _calendar(item: GymItem) -> object:
     facts = item.metadata
     if days := facts.get("offset_days") or facts.get("delta_days"):  # the question names the first day's weekday
         return days, item.answer
@@ -97,24 +97,24 @@ def _calendar(item: Item) -> object:
     return [facts.get(name) for name in ("year", "start_date", "end_date", "target_date")]
 
 
-def _interval(item: Item) -> object:
+def _interval(item: GymItem) -> object:
     """Upstream gives today's date to a time of day."""
     start = len("2026-01-01") if item.metadata["task_type"].startswith("time") else 0
     return [item.metadata[name][start:] for name in ("start_time", "end_time")]
 
 
-def _circuit(item: Item) -> object:
+def _circuit(item: GymItem) -> object:
     values = {ord(name): str(value) for name, value in item.metadata["assignments"].items() if len(name) == 1}
     gates = (re.findall(r"\w+'?|\S", term.translate(values)) for term in item.metadata["term_strings"])
     return sorted(map(sorted, gates)), item.answer
 
 
-def _cryptarithm(item: Item) -> object:
+def _cryptarithm(item: GymItem) -> object:
     words = [("=", *item.metadata["result_letters"]), *item.metadata["words_letters"]]
     return anonymous(words, str.isalpha)
 
 
-def _family(item: Item) -> object:
+def _family(item: GymItem) -> object:
     """The story without its names. Married people are told apart by where they first appear, and children are alike."""
     story = item.question.partition("\n")[0]
     married = [
@@ -126,13 +126,13 @@ def _family(item: Item) -> object:
     return list(map(len, broods)), places
 
 
-def _syllogism(item: Item) -> object:
+def _syllogism(item: GymItem) -> object:
     statements = [item.metadata[name].split() for name in ("premise1", "premise2", "conclusion")]
     terms = {term for statement in statements for term in (statement[1], statement[-1])}
     return anonymous([*statements[:2], ["so", *statements[2]]], terms.__contains__)
 
 
-def _zebra(item: Item) -> object:
+def _zebra(item: GymItem) -> object:
     """The size of the puzzle and the kinds of its clues."""
     clues = re.findall(r"^\d+\. .*", item.question, re.MULTILINE)
     return item.dataset.config.num_people, sorted(_CLUE.findall(clue) for clue in clues)
@@ -144,12 +144,12 @@ def _places(things: dict[tuple[int, int], str]) -> list[list[str]]:
     return [[things.get((row, column), "") for column in columns] for row in rows]
 
 
-def _live_cells(item: Item) -> object:
+def _live_cells(item: GymItem) -> object:
     rows = [re.findall("[01]", row) for row in item.question.rpartition("[[")[2].split("]")]
     return upright(_places({(y, x): "1" for y, row in enumerate(rows) for x, cell in enumerate(row) if cell == "1"}))
 
 
-def _boxes(item: Item) -> object:
+def _boxes(item: GymItem) -> object:
     """Where each colour's boxes and targets are."""
 
     def by_colour(view: list[Any]) -> list[list[object]]:
@@ -164,19 +164,19 @@ def _boxes(item: Item) -> object:
     return min(map(by_colour, turned(squares[at : at + width] for at in range(0, len(squares), width))))
 
 
-def _knights(item: Item) -> object:
+def _knights(item: GymItem) -> object:
     first = item.metadata["start_turn"]
     pieces = item.metadata["pieces"].items()
     return upright(_places({(ord(at[0]), int(at[1:])): str(piece and piece == first) for at, piece in pieces}))
 
 
-def _maze(item: Item) -> object:
+def _maze(item: GymItem) -> object:
     facts = item.metadata
     plain = str.maketrans({facts["wall"]: "#", facts["path"]: " ", facts["start"]: "*", facts["goal"]: "*"})
     return upright(row.translate(plain) for row in facts["grid"])
 
 
-def _cube(item: Item) -> object:
+def _cube(item: GymItem) -> object:
     """The pattern on each face, which doesn't change when the whole cube is turned or recoloured."""
     size = item.metadata["cube_size"]
     rows = [line.split() for line in item.question.splitlines() if re.fullmatch(r"(?: +[A-Z])+ *", line)]
@@ -185,7 +185,7 @@ def _cube(item: Item) -> object:
     return sorted(map(recoloured, faces))  # type: ignore[type-var]
 
 
-def _lock(item: Item) -> object:
+def _lock(item: GymItem) -> object:
     buttons = sorted((button["type"], button["value"], button["active_state"]) for button in item.metadata["buttons"])
     return buttons, item.metadata["target_value"]
 

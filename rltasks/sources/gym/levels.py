@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from rltasks.errors import ConfigError
 from rltasks.sources.gym.configs import Config, bound_pairs, build, config_class, to_json, typed
-from rltasks.sources.gym.ignored import LEAST_HOLES
+from rltasks.sources.gym.overrides import LEAST_HOLES
 
 # Changes to each of a task's levels, where upstream's are invalid or give no usable item.
 REPAIRS: dict[str, Callable[[Config], Config]] = {

@@ -7,7 +7,7 @@ from functools import cache
 from rltasks.scoring.expressions import Unreadable
 from rltasks.sources.gym.arithmetic import same_number
 from rltasks.sources.gym.parsing import json_value, steps, unbracket, whole
-from rltasks.sources.gym.rule import Item, Rule, graded, require
+from rltasks.sources.gym.rule import GymItem, Rule, graded, require
 from rltasks.sources.gym.texts import same_word
 from rltasks.task import Problem
 
@@ -15,7 +15,7 @@ _FILLERS = {"is", "are", "a", "an", "and", "both", *",.;:()-*="}
 _WOMEN = {"mother", "sister", "daughter", "wife", "aunt", "niece"}
 
 
-def _repair_roles(item: Item) -> None:
+def _repair_roles(item: GymItem) -> None:
     facts = item.metadata
     roles = [str(facts["knight_knave_terms"][kind]) for kind in ("knave", "knight")]
     people = {name.lower(): roles[bool(honest)] for name, honest in zip(facts["names"], facts["solution"], strict=True)}
@@ -55,7 +55,7 @@ def _follows(statements: tuple[tuple[str, int, int], ...]) -> bool:
     return all(holds(world, *statements[-1]) for world in worlds if all(holds(world, *one) for one in premises))
 
 
-def _repair_syllogism(item: Item) -> None:
+def _repair_syllogism(item: GymItem) -> None:
     """Upstream's rules overlook an undistributed middle term, among others."""
     terms: dict[str, int] = {}
     statements = []
@@ -66,7 +66,7 @@ def _repair_syllogism(item: Item) -> None:
     item.answer = "Yes" if _follows(tuple(statements)) else "No"
 
 
-def _repair_family(item: Item) -> None:
+def _repair_family(item: GymItem) -> None:
     """Upstream takes a niece's sex from the other person, and names in-laws the wrong way round."""
     if item.answer in ("niece", "nephew") or item.answer.endswith("-in-law"):
         config, name = item.dataset.config, item.metadata["person1"]
@@ -75,7 +75,7 @@ def _repair_family(item: Item) -> None:
         item.answer = words[female]
 
 
-def _state_sex(item: Item) -> None:
+def _state_sex(item: GymItem) -> None:
     """Names such as Sky and Phoenix don't tell it."""
     female = item.answer.removeprefix("grand").removesuffix("-in-law") in _WOMEN
     story, _, question = item.question.partition("\n\n")
@@ -86,14 +86,14 @@ def _relation(answer: str, problem: Problem) -> float:
     return same_word("-".join(answer.split()), problem)
 
 
-def _repair_alice(item: Item) -> None:
+def _repair_alice(item: GymItem) -> None:
     require(item.metadata["task_type"] != "colleagues", "the reference fits no reading of the circles of colleagues")
     if item.metadata["task_type"] == "siblings":  # one wording asks about a man whom the story never mentions
         name = item.question.partition(" has ")[0]
         item.question = f"{item.question.partition(' does ')[0]} does {name}'s brother have?"
 
 
-def _repair_mahjong(item: Item) -> None:
+def _repair_mahjong(item: GymItem) -> None:
     """Upstream calls any random card a pass, even one that completes a set."""
     last = item.metadata["rounds"][-1]
     hand = [ord(card) - ord(last["add"]) for card in last["cards"][:-1] + last["remove"]]
@@ -113,7 +113,7 @@ def _cryptarithm(answer: str, problem: Problem) -> float:
     return sum(terms) == total
 
 
-def _repair_colouring(item: Item) -> None:
+def _repair_colouring(item: GymItem) -> None:
     item.answer = json.dumps(item.metadata["possible_answer"])
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from rltasks.scoring.expressions import Unreadable
 from rltasks.sources.gym.parsing import items, json_value, list_of, steps, unbracket, whole
-from rltasks.sources.gym.rule import Item, Rule, graded, reference, require
+from rltasks.sources.gym.rule import GymItem, Rule, graded, reference, require
 from rltasks.sources.gym.texts import same_word
 from rltasks.task import Problem
 
@@ -27,7 +27,7 @@ def _wanders(moves: Sized, needed: int) -> bool:
     return len(moves) > 4 * needed + 40
 
 
-def _repair_path(item: Item) -> None:
+def _repair_path(item: GymItem) -> None:
     item.data = {"rows": ["".join(row) for row in item.metadata["matrix"]]}
 
 
@@ -61,7 +61,7 @@ def _sokoban(answer: str, problem: Problem) -> float:
     return boxes <= _places(rows, "X%$")
 
 
-def _repair_traffic(item: Item) -> None:
+def _repair_traffic(item: GymItem) -> None:
     item.data = {"rows": item.question.partition("Board:")[2].split()}
 
 
@@ -117,12 +117,12 @@ def _jugs(answer: str, problem: Problem) -> float:
     return puzzle["target"] in water.values()
 
 
-def _repair_jugs(item: Item) -> None:
+def _repair_jugs(item: GymItem) -> None:
     """Upstream's solver uses only the first three jugs."""
     require("No solution" not in item.answer, "the reference finds no solution")
 
 
-def _repair_knights(item: Item) -> None:
+def _repair_knights(item: GymItem) -> None:
     """Upstream makes a board impossible by forbidding a move that the question still allows."""
     logic, facts = item.dataset.game_logic, item.metadata
     board = {a: [b for b in sorted(facts["board"]) if logic.is_knight_move(a, b)] for a in facts["board"]}
@@ -156,7 +156,7 @@ def _press(button: dict[str, Any], value: int, presses: int) -> int:
     return {"add": value + size, "subtract": value - size, "multiply": value * size}[button["type"]]
 
 
-def _repair_lock(item: Item) -> None:
+def _repair_lock(item: GymItem) -> None:
     """Upstream's search never presses an idle button, though that can be a short cut."""
     values = {0}
     for presses in range(len(item.metadata["solution_path"]) - 1):
@@ -210,7 +210,7 @@ def _solves_cube(facts: dict[str, Any], turns: list[str]) -> bool:
     return cube.is_done()
 
 
-def _repair_cube(item: Item) -> None:
+def _repair_cube(item: GymItem) -> None:
     """The scramble undone is a reference for every size; upstream has one for size 3 alone."""
     require(not _solves_cube(item.metadata, []), "the scramble undoes itself")
     turns = reversed(item.metadata["scramble_moves"].split())

@@ -15,7 +15,7 @@ from random import Random
 from typing import Any
 
 from rltasks.scoring.expressions import MAX_DEPTH, Unreadable
-from rltasks.sources.gym.rule import Broken, Item, Rule, require
+from rltasks.sources.gym.rule import BrokenItem, GymItem, Rule, require
 from rltasks.task import Problem
 
 MAX_TOKENS = 4000
@@ -46,20 +46,20 @@ _SPELLINGS = {
 }
 _TOKEN = re.compile("|".join(f"({spellings})" for spellings in _SPELLINGS.values()) + r"|\S")
 
-Formula = Any
+Proposition = Any
 
 
-def parse(text: str) -> Formula:
+def parse(text: str) -> Proposition:
     tokens = [list(_SPELLINGS)[m.lastindex - 1] if m.lastindex else m[0] for m in _TOKEN.finditer(text)][::-1]
 
     def take(token: str) -> bool:
         return tokens[-1:] == [token] and bool(tokens.pop())
 
-    def formula(loosest: int, depth: int) -> Formula:
+    def formula(loosest: int, depth: int) -> Proposition:
         if depth > MAX_DEPTH or not tokens:
             raise Unreadable
         if take("¬"):
-            left: Formula = ("¬", formula(len(_LOOSEST_FIRST), depth + 1))
+            left: Proposition = ("¬", formula(len(_LOOSEST_FIRST), depth + 1))
         elif take("("):
             left = formula(0, depth + 1)
             if not take(")"):
@@ -79,7 +79,7 @@ def parse(text: str) -> Formula:
     return parsed
 
 
-def _conjuncts(formula: Formula) -> Iterator[Formula]:
+def _conjuncts(formula: Proposition) -> Iterator[Proposition]:
     if formula[0] == "∧" and not isinstance(formula, str):
         for part in formula[1:]:
             yield from _conjuncts(part)
@@ -87,7 +87,7 @@ def _conjuncts(formula: Formula) -> Iterator[Formula]:
         yield formula
 
 
-def _mentions(formula: Formula) -> list[str]:
+def _mentions(formula: Proposition) -> list[str]:
     return [formula] if isinstance(formula, str) else [name for part in formula[1:] for name in _mentions(part)]
 
 
@@ -102,10 +102,10 @@ class _Premises:
         self.settled = {table ^ self.true: 0 for table in self.tables} | dict.fromkeys(self.tables, self.true)
         self.together = reduce(int.__and__, self.tables)
 
-    def table(self, formula: Formula) -> int:
+    def table(self, formula: Proposition) -> int:
         return self._tables(formula)[0]
 
-    def _tables(self, formula: Formula) -> tuple[int, int]:
+    def _tables(self, formula: Proposition) -> tuple[int, int]:
         """The truth table, and the one left if each part that rewords a premise is true, and each denial false."""
         if isinstance(formula, str):
             if (table := self.variables.get(formula) or self.variables.get(formula.upper())) is None:
@@ -117,7 +117,7 @@ class _Premises:
             rest = self.true if self._rewords_several(formula, table) else rest
         return table, self.settled.get(table, rest)
 
-    def _rewords_several(self, formula: Formula, table: int) -> bool:
+    def _rewords_several(self, formula: Proposition, table: int) -> bool:
         """Whether it means the same as some premises joined. Naming each variable once takes work, so that passes."""
         joined = reduce(int.__and__, (premise for premise in self.tables if not table & ~premise), self.true)
         return joined == table and len(set(names := _mentions(formula))) < len(names)
@@ -153,7 +153,7 @@ class _Premises:
         )
 
 
-def _repair(item: Item) -> None:
+def _repair(item: GymItem) -> None:
     """Upstream's example is at times a premise, or doesn't follow."""
     variables = item.metadata["variables"]
     require(len(variables) <= MAX_VARIABLES, f"it has more than {MAX_VARIABLES} variables")
@@ -165,10 +165,10 @@ def _repair(item: Item) -> None:
         if found := next(filter(premises.conclude, candidates), None):
             item.answer = found
             return
-    raise Broken("no short conclusion follows")
+    raise BrokenItem("no short conclusion follows")
 
 
-def _ask_for_values(item: Item) -> None:
+def _ask_for_values(item: GymItem) -> None:
     """Any weakening of the premises is a conclusion, so no judge of upstream's question can demand reasoning."""
     rng, variables = Random(item.seed + 1), item.metadata["variables"]
     denials = {ord(name): rng.choice(("", "¬")) + name for name in variables}  # upstream's premises favour "true"

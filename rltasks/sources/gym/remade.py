@@ -7,7 +7,7 @@ import math
 from random import Random
 from typing import Any
 
-Raw = dict[str, Any]
+RawItem = dict[str, Any]
 
 REMAKE = "<remade>"  # a key that drawn items add to their config, to get these classes
 LARGEST_FACTOR = 100
@@ -16,18 +16,18 @@ PLANTED_SHARE = 0.97
 CONSTANT_TRIES = 8
 
 
-class _Remade:
+class _ItemEditor:
     """Edits each of upstream's items, with a random generator that follows from the item's seed."""
 
     config: Any
     seed: int
 
-    def __getitem__(self, index: int) -> Raw:
+    def __getitem__(self, index: int) -> RawItem:
         raw = super().__getitem__(index)  # type: ignore[misc]
         self.edit(raw, Random(f"remade {self.seed + index}"))
         return raw
 
-    def edit(self, raw: Raw, rng: Random) -> None:
+    def edit(self, raw: RawItem, rng: Random) -> None:
         raise NotImplementedError
 
 
@@ -48,13 +48,13 @@ class _Gcd:
         return numbers, math.gcd(*numbers)
 
 
-class _Insertion(_Remade):
+class _Insertion(_ItemEditor):
     """A random string seldom holds a pattern, so one is written over it."""
 
     insertion_rules: list[tuple[str, str]]
     _get_answer: Any
 
-    def edit(self, raw: Raw, rng: Random) -> None:
+    def edit(self, raw: RawItem, rng: Random) -> None:
         old, (pattern, _) = raw["metadata"]["string"], rng.choice(self.insertion_rules)
         if raw["answer"] == old and len(old) >= len(pattern) and rng.random() < PLANTED_SHARE:
             at = rng.randint(0, len(old) - len(pattern))
@@ -63,10 +63,10 @@ class _Insertion(_Remade):
             raw["answer"] = raw["metadata"]["solution"] = self._get_answer(new)
 
 
-class _Holes(_Remade):
+class _Holes(_ItemEditor):
     """Nearly every cell is ❌, so each hole is as likely to hide either symbol."""
 
-    def edit(self, raw: Raw, rng: Random) -> None:
+    def edit(self, raw: RawItem, rng: Random) -> None:
         rows = [list(row) for row in raw["answer"].splitlines()]
         cells: dict[str, list[tuple[int, int]]] = {}
         for y, row in enumerate(rows):
@@ -78,10 +78,10 @@ class _Holes(_Remade):
         raw["question"] = raw["question"].partition("\n\n")[0] + "\n\n" + "\n".join(map("".join, rows))
 
 
-class _Syllogism(_Remade):
+class _Syllogism(_ItemEditor):
     """Upstream has one order of terms, and so a handful of arguments. Any statement may be turned round here."""
 
-    def edit(self, raw: Raw, rng: Random) -> None:
+    def edit(self, raw: RawItem, rng: Random) -> None:
         for name, place in (("premise1", "1. {}\n"), ("premise2", "2. {}\n"), ("conclusion", "\n{}?")):
             if rng.random() < 0.5:
                 quantifier, subject, *verb, predicate = (old := raw["metadata"][name]).split()

@@ -9,12 +9,12 @@ from rltasks.scoring.expressions import Unreadable
 from rltasks.task import MOST_PARTIAL, Problem
 
 
-class Broken(Exception):
+class BrokenItem(Exception):
     """An item has no single right answer, or can't be made. The message says why."""
 
 
 @dataclass(slots=True)
-class Item:
+class GymItem:
     """One of upstream's items. A repair changes it in place, and adds to `data` what its scorer needs."""
 
     question: str
@@ -30,14 +30,14 @@ class Item:
 
 class Rule(NamedTuple):
     score: Callable[[str, Problem], float]  # raises `Unreadable` for an answer of the wrong kind
-    repair: Callable[[Item], None] | None = None  # raises `Broken` to drop the item
+    repair: Callable[[GymItem], None] | None = None  # raises `BrokenItem` to drop the item
     keep: tuple[str, ...] = ()  # the metadata that `score` reads from the problem's data
     slow: bool = False  # `score` imports a library or isn't linear, so only a worker runs it
     verbatim: bool = False  # quotes and backslashes are part of the answer
-    bare: bool = False  # the question forbids an equals sign, so the answer can't be restated
+    no_equations: bool = False  # the question forbids an equals sign, so the answer can't be restated
     unknown: str = ""  # the entry of the data that names the variable to solve for
     note: str = ""  # a convention that the reference follows and upstream's question leaves out
-    reword: Callable[[Item], None] | None = None  # like `repair` and after it, but not for items addressed by number
+    reword: Callable[[GymItem], None] | None = None  # like `repair` and after it, but not for items addressed by number
 
     def value(self, answer: str, problem: Problem) -> float:
         try:
@@ -48,7 +48,7 @@ class Rule(NamedTuple):
 
 def require(condition: object, fault: str) -> None:
     if not condition:
-        raise Broken(fault)
+        raise BrokenItem(fault)
 
 
 def reference(problem: Problem) -> str:

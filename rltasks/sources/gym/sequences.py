@@ -7,7 +7,7 @@ from functools import cache, lru_cache
 from itertools import pairwise, product
 
 from rltasks.sources.gym.arithmetic import same_number
-from rltasks.sources.gym.rule import Item, Rule, require
+from rltasks.sources.gym.rule import GymItem, Rule, require
 
 MAX_STEPS = 3  # in a simple rule of upstream's kind
 ENOUGH_TERMS = 7  # to find a rule of more steps
@@ -79,19 +79,19 @@ def _by_sums(terms: Terms) -> Iterator[Fraction]:
 
 
 @lru_cache(maxsize=20_000)
-def _next_terms(terms: Terms) -> set[int | Fraction]:
+def next_terms(terms: Terms) -> set[int | Fraction]:
     return {*_by_steps(terms), *_by_sums(terms)}
 
 
-def identity(item: Item) -> object:
+def identity(item: GymItem) -> object:
     """The shortest rule, since one rule's sequences are stretches of each other."""
     *shown, last = item.metadata["sequence"]
     return _by_steps(tuple(shown)).get(last, [shown[:3]])[0]
 
 
-def _keep_if_clear(item: Item) -> None:
+def _keep_if_clear(item: GymItem) -> None:
     *shown, last = item.metadata["sequence"]
-    found = _next_terms(tuple(shown))
+    found = next_terms(tuple(shown))
     require(found <= {last}, "another simple rule fits, and gives another term")
     require(found or len(shown) >= ENOUGH_TERMS, "too few terms are shown to find its rule")
 

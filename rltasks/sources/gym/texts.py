@@ -8,7 +8,7 @@ from random import Random
 
 from rltasks.sources.gym.corpus import is_fragment, jumble_one_split
 from rltasks.sources.gym.parsing import items, json_value, list_of, numbers, plain_quotes, whole
-from rltasks.sources.gym.rule import Item, Rule, by_position, graded, reference, require
+from rltasks.sources.gym.rule import GymItem, Rule, by_position, graded, reference, require
 from rltasks.task import Problem
 
 
@@ -31,7 +31,7 @@ def _same_numbers(answer: str, problem: Problem) -> float:
     return given == wanted or (len(given) == len(wanted) and numbers(answer) == numbers(reference(problem)))
 
 
-def _drop_if_shift_fits(item: Item) -> None:
+def _drop_if_shift_fits(item: GymItem) -> None:
     """Examples in which nothing reaches the edge don't show whether the grid wraps round."""
 
     def shifted(cells: list[int], by: int, wraps: bool) -> list[int]:
@@ -72,16 +72,16 @@ def _decoded(answer: str, problem: Problem) -> float:
     return by_position(" ".join(_sentence(answer)), " ".join(_sentence(reference(problem))))
 
 
-def _repair_cipher(item: Item) -> None:
+def _repair_cipher(item: GymItem) -> None:
     require(item.answer.isascii(), "the cipher garbles accented letters")
 
 
-def _repair_order(item: Item) -> None:
+def _repair_order(item: GymItem) -> None:
     """Upstream's reference moves each repeated word next to its first occurrence."""
     item.answer = " ".join(Random(item.seed).choice(item.dataset.sentences).split())
 
 
-def _reword_order(item: Item) -> None:
+def _reword_order(item: GymItem) -> None:
     """Upstream cuts its text at every full stop, which leaves fragments, and the marks around other sentences."""
     item.answer = " ".join(_without_marks(item.answer).split())
     require(not is_fragment(item.answer), "it is only part of a sentence")
@@ -89,16 +89,16 @@ def _reword_order(item: Item) -> None:
     item.question = f"{instruction}: {' '.join(_without_marks(words).split())}"
 
 
-def _repair_figlet(item: Item) -> None:
+def _repair_figlet(item: GymItem) -> None:
     require(item.question.partition("\n")[2].strip(), "the font draws nothing")
 
 
-def _repair_needle(item: Item) -> None:
+def _repair_needle(item: GymItem) -> None:
     fact = item.metadata["question"].removeprefix("Who").partition("?")[0]
     require(item.question.count(f"{fact}. ") == 1, "several people fit")
 
 
-def _repair_rewriting(item: Item) -> None:
+def _repair_rewriting(item: GymItem) -> None:
     if any("middle character" in rule for rule in item.metadata["selected_rules"]):
         for old, new in pairwise(item.metadata["states"]):
             half, odd = divmod(len(old), 2)

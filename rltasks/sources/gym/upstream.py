@@ -15,7 +15,7 @@ from typing import Any
 from rltasks.sources.gym import codeio
 from rltasks.sources.gym.configs import build
 from rltasks.sources.gym.remade import REMADE, REMAKE
-from rltasks.sources.gym.rule import Broken, Item
+from rltasks.sources.gym.rule import BrokenItem, GymItem
 
 # Searches that can stall are bounded by a count of calls to a function in their loop, as a clock would differ by rank.
 BUDGETS = {
@@ -109,8 +109,8 @@ def _numpy_state(seed: int) -> Iterator[None]:
         yield
 
 
-def item_of(name: str, dataset: Any, seed: int, index: int, size: int) -> Item:
-    """`create_dataset(name, seed=seed, size=size, **config)[index]`. Raises `Broken` where upstream gives up."""
+def item_of(name: str, dataset: Any, seed: int, index: int, size: int) -> GymItem:
+    """`create_dataset(name, seed=seed, size=size, **config)[index]`. Raises `BrokenItem` where upstream gives up."""
     global _calls_left
     _calls_left = BUDGETS[name][2] if name in BUDGETS else 0
     if name in _DRAWN_AT_ONCE:
@@ -127,9 +127,9 @@ def item_of(name: str, dataset: Any, seed: int, index: int, size: int) -> Item:
         with decimal.localcontext(decimal.DefaultContext), numpy:
             raw = dataset[index]
     except _Stalled:
-        raise Broken("the search for a puzzle takes too long") from None
-    except (Broken, MemoryError, ImportError, OSError):
+        raise BrokenItem("the search for a puzzle takes too long") from None
+    except (BrokenItem, MemoryError, ImportError, OSError):
         raise
     except Exception as error:
-        raise Broken(f"the generator raises {error!r:.200}") from error
-    return Item(raw["question"], raw["answer"], raw["metadata"], dataset, seed + index)
+        raise BrokenItem(f"the generator raises {error!r:.200}") from error
+    return GymItem(raw["question"], raw["answer"], raw["metadata"], dataset, seed + index)

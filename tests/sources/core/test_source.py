@@ -90,7 +90,11 @@ def test_levels_and_config_shape_the_problems():
 
 @pytest.mark.parametrize(
     ("config", "message"),
-    [({"max_dept": 3}, "Did you mean 'max_depth'"), ({"max_depth": "3"}, "must be a number"), ({"seed": 1}, "the mix")],
+    [
+        ({"max_dept": 3}, "Did you mean 'max_depth'"),
+        ({"max_depth": "3"}, "must be a number"),
+        ({"seed": 1}, "to `make`"),
+    ],
 )
 def test_a_bad_config_names_the_cause(config, message):
     with pytest.raises(rltasks.ConfigError, match=message):

@@ -8,13 +8,8 @@ from fractions import Fraction
 import mpmath
 import pytest
 
-from rltasks.scoring.expressions import (
-    Unreadable,
-    approximate_value,
-    exact_value,
-    expanded_polynomial,
-    parse_expression,
-)
+from rltasks.scoring.expressions import Unreadable, approximate_value, exact_value, parse_expression
+from rltasks.sources.gym.algebra import expanded_polynomial
 
 
 def random_expression(rng, depth):

@@ -6,7 +6,7 @@ import re
 import pytest
 
 import rltasks
-from rltasks.sources.gym.sequences import _next_terms
+from rltasks.sources.gym.sequences import next_terms
 from tests.support.gym_items import score, scores, usable
 
 
@@ -19,7 +19,7 @@ def drawn(name, count=150):
     [((3, 6, 12, 24), {48}), ((1, 4, 9, 16, 25), {36}), ((40, 20, 10, 5), {2, 2.5}), ((2, 3, 5, 8), {12, 13})],
 )
 def test_every_simple_rule_for_a_sequence_is_found(terms, following):
-    found = _next_terms(terms)
+    found = next_terms(terms)
     assert found == following if len(following) == 1 else found >= following
 
 

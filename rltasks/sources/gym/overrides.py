@@ -14,7 +14,7 @@ from rltasks.sources.gym.remade import REMADE, REMAKE
 LEAST_HOLES = 4  # in modulo_grid, where a single hole could be guessed half the time
 
 
-def stand_ins(name: str, config: Config, rng: random.Random) -> Config:
+def config_overrides(name: str, config: Config, rng: random.Random) -> Config:
     """Values for the keys that upstream reads in place of the ignored ones, and for those whose defaults won't do."""
 
     def value(key: str) -> Any:
@@ -37,7 +37,7 @@ def stand_ins(name: str, config: Config, rng: random.Random) -> Config:
     return {REMAKE: True} if name in REMADE else {}
 
 
-def fits(name: str, config: Config, metadata: dict[str, Any]) -> bool:
+def within_bounds(name: str, config: Config, metadata: dict[str, Any]) -> bool:
     """Whether an item is within those of the ignored bounds that the config sets."""
     if name == "pool_matrix":
         return all(metadata[side] >= config.get(f"min_{side}", 0) for side in ("rows", "cols"))
