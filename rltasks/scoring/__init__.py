@@ -1,1 +1,1 @@
-"""Reading an answer from a completion, and comparing answers. All of it takes time linear in the text."""
+"""Finding the answer in a completion, and comparing it with a reference. No answer is ever run as Python."""

@@ -12,7 +12,7 @@ _SEPARATOR = re.compile(_THOUSANDS + r"(?=\d)")
 
 
 def parse_number(text: str) -> Fraction | None:
-    """The exact value of a plain number such as `14.0`, `-1,000` or `1e3`; None for anything else, `1/2` included."""
+    """Return the exact value of a plain number, such as `14.0`, `-1,000` or `1e3`. Other text gives None."""
     text = text.strip()
     if len(text) > MAX_NUMBER_LENGTH or not NUMBER.fullmatch(text):
         return None
@@ -20,12 +20,12 @@ def parse_number(text: str) -> Fraction | None:
 
 
 def same_text(answer: str, reference: str) -> bool:
-    """Equal but for the amount of white space."""
+    """Whether two texts differ only in the amount of white space."""
     return answer.split() == reference.split()
 
 
 def same_answer(answer: str, reference: str) -> bool:
-    """The same number, if the reference is one; otherwise the same text, whatever the case and list spacing."""
+    """Compare by value if the reference is a number, and otherwise as text, ignoring case and spacing."""
     if (value := parse_number(reference)) is not None:
         return parse_number(answer) == value
     return _words(answer) == _words(reference)

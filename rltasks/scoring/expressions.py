@@ -1,6 +1,7 @@
-"""Arithmetic expressions in a model's answer: a small parser and bounded evaluators. Python never sees the text.
+"""A strict parser for the arithmetic in answers to generated tasks, and evaluators with limits on their work.
 
-Every function raises `Unreadable` for text that is no expression, has no value, or passes a limit.
+Every function raises `Unreadable` if the text is not an expression, has no value, or exceeds a limit. Dataset answers
+use `scoring.math.parser` instead, which accepts any text and reads `xy` as a product, not as one name.
 """
 
 import re
@@ -30,7 +31,11 @@ class Unreadable(ValueError):
 
 
 class Expression(NamedTuple):
-    """`kind` is number, name, call, "+" or "*" (of any number of parts), "-" or "/" (the inverse of one), or "**"."""
+    """A node of a parsed expression.
+
+    `kind` is "number", "name", "call", "+", "*", "**", "-" (negation) or "/" (reciprocal). So `a - b` is a sum whose
+    second part is negated.
+    """
 
     kind: str
     parts: tuple["Expression", ...] = ()
@@ -97,9 +102,8 @@ class _ExpressionParser:
         if token in FUNCTIONS:
             return Expression("call", (self.group(depth),), FUNCTIONS[token])
         if token.isascii() and token[-1:].isalnum() and token[0] != "\\" and len(token) <= MAX_BITS // 5:
-            return (
-                Expression("name", value=token) if token[0].isalpha() else Expression("number", value=Fraction(token))
-            )
+            is_name = token[0].isalpha()
+            return Expression("name", value=token) if is_name else Expression("number", value=Fraction(token))
         raise Unreadable
 
     def group(self, depth: int) -> Expression:
@@ -110,7 +114,7 @@ class _ExpressionParser:
 
 
 def exact_value(tree: Expression, variables: Mapping[str, Fraction | int] | None = None) -> Fraction:
-    """The value as a fraction. Functions and fractional powers have none."""
+    """Evaluate the expression as a fraction. Functions and fractional powers raise `Unreadable`."""
     parts = [exact_value(part, variables) for part in tree.parts]
     match tree.kind:
         case "number":
@@ -138,7 +142,7 @@ def _bits(value: Fraction) -> int:
 
 
 def approximate_value(tree: Expression, variables: Mapping[str, Any], context: Any) -> Any:
-    """The value, perhaps complex, at the precision of an mpmath context. `E`, `e` and `pi` are the constants."""
+    """Evaluate in an mpmath context, perhaps to a complex number. `E`, `e` and `pi` are constants."""
     parts = [approximate_value(part, variables, context) for part in tree.parts]
     match tree.kind:
         case "number":

@@ -1,6 +1,6 @@
-"""The words around a value in a generated task's answer: a name before it, as in `N = 4`, and a unit, as in `4 legs`.
+"""Recognising the label in `N = 4` and the unit in `4 legs`, in answers to generated tasks.
 
-Both are checked against the question, so that no word can doubt the value, change it, or give it to something else.
+Both are checked against the question, so that words such as "maybe" or "million" are not discarded as labels or units.
 """
 
 import re
@@ -54,7 +54,7 @@ def _stem(word: str) -> str:
 
 
 def _shape(name: str) -> str:
-    """`x1` and `x2` have one shape, and so do `Iris` and `Mei`."""
+    """Reduce a name to its pattern of capitals, small letters and digits: `x1` and `x2` both give `a0`."""
     return re.sub(r"\d+", "0", re.sub("[A-Z]+", "A", re.sub("[a-z]+", "a", name)))
 
 
@@ -72,17 +72,14 @@ def _question_words(question: str) -> _QuestionWords:
 
 
 def without_unit(text: str, question: str) -> str:
-    """`152 legs` as `152`, if the question asks how many legs, and `box x2` as `x2`. Other text is left as it is."""
+    """Turn `152 legs` into `152` if the question asks how many legs, and `box x2` into `x2`."""
     if (named := _NOUN_FIRST.fullmatch(text)) and named[1].lower() in question.lower():
         return named[2]
     if len(text) > 200 or not (match := _QUANTITY.fullmatch(text)):
         return text
     words = re.findall(r"[A-Za-z]+|%", match[2])
-    return (
-        match[1]
-        if words not in (["in"], ["set"]) and set(map(_stem, words)) <= _question_words(question).units
-        else text
-    )
+    is_unit = words not in (["in"], ["set"]) and set(map(_stem, words)) <= _question_words(question).units
+    return match[1] if is_unit else text
 
 
 def is_label(text: str, value: str, question: str, unknown: str = "") -> bool:

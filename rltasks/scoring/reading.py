@@ -39,13 +39,15 @@ _ANSWER_LINE = re.compile(r"(?:####(?!#) *|(?:#+ *)?\**(?:final )?answer\**:(?:\
 
 
 class Reading(NamedTuple):
-    answer: str | None  # None if the reply gives none
-    marked: bool = False  # it was picked out of the reply, as opposed to being the whole reply
-    well_formed: bool = False  # the reply has the shape that the prompt asked for
+    answer: str | None  # None if the reply has no answer
+    marked: bool = False  # whether it was picked out of the reply; otherwise it is the whole reply
+    well_formed: bool = False  # whether the reply has the format that the prompt asked for
 
 
 @dataclass(frozen=True)
 class Reader:
+    """Finds a completion's answer, in the given `answer_format` or with the user's `extractor`."""
+
     answer_format: str = "tags"
     extractor: Extractor | None = None
 
@@ -53,7 +55,10 @@ class Reader:
         check_names("answer_format", [self.answer_format], ANSWER_FORMATS)
 
     def read(self, completion: Completion, opening: str = "", reference: str | None = None) -> Reading:
-        """Read a completion that continues `opening`. Only the shape of `reference` is used, never its value."""
+        """Find the answer in a completion. `opening` is the start of the reply that the prompt already holds.
+
+        `reference` only shows what kind of answer to look for, such as a number or three lines. Its value is not used.
+        """
         text, tidy = visible_text(completion, opening)
         if self.extractor:
             answer = self.extractor(text)
@@ -64,7 +69,7 @@ class Reader:
         reply = text
         style, marks = _last_marks(text)
         if reference != "" and marks and (len(marks) > 1 or marks[0][2].endswith(("{}", "{ }")) or not marks[0][2]):
-            for echo in _ECHOES:  # of the instruction, unless nothing is the right answer
+            for echo in _ECHOES:  # an empty box or block only repeats the instruction, unless the reference is empty
                 text = echo.sub("", text)
             style, marks = _last_marks(text)
         if marks:
@@ -90,7 +95,7 @@ class Reader:
 
 
 def opening_of(prompt: Completion | None) -> str:
-    """The start of the reply that a prompt already holds: a prefilled message, or a tag left open at its end."""
+    """Return the start of the reply that a prompt already holds: a prefilled message, or an unclosed tag."""
     if not prompt:
         return ""
     if not isinstance(prompt, str):
@@ -100,7 +105,7 @@ def opening_of(prompt: Completion | None) -> str:
 
 
 def visible_text(completion: Completion, opening: str = "") -> tuple[str, bool]:
-    """The reply outside its reasoning, and whether the reasoning was at most one closed block."""
+    """Return the reply without its reasoning, and whether the reasoning was at most one closed block."""
     if not isinstance(completion, str):
         reply = next((message for message in reversed(completion) if message.get("role") != "tool"), {})
         completion = _content(reply)
@@ -128,7 +133,7 @@ def _content(message: dict[str, Any]) -> str:
 
 
 def _last_marks(text: str) -> tuple[str, list[_Mark]]:
-    """The boxes after the last answer block, or else the blocks, with their style."""
+    """Return the answer format and its marks: the boxes after the last `<answer>` block, or else the blocks."""
     blocks: list[_Mark] = []
     after = 0
     while (opened := text.find("<answer>", after)) >= 0 and (close := text.find("</answer>", opened)) >= 0:
@@ -139,7 +144,7 @@ def _last_marks(text: str) -> tuple[str, list[_Mark]]:
 
 
 def _boxes(text: str, start: int) -> list[_Mark]:
-    """The closed boxes that are inside no other."""
+    """Find the boxes that are closed and are not inside another box."""
     boxes: list[tuple[re.Match[str], int]] = []
     groups: list[re.Match[str] | None] = []  # the opening of each open box; None for other open braces
     for token in _BOX_OR_BRACE.finditer(text, start):
@@ -154,7 +159,7 @@ def _boxes(text: str, start: int) -> list[_Mark]:
 
 
 def _joined(text: str, marks: list[_Mark], reference: str | None) -> tuple[str, int]:
-    """The last answer, and how many marks it takes. Marks joined only by commas, "and" or "or" are one answer."""
+    """Return the last answer and its number of marks. Marks joined by a comma, "and" or "or" are one answer."""
     listed = "," in (reference or "") and parse_number(reference or "") is None
     parts = [marks[-1][2]]
     for at in range(len(marks) - 1, 0, -1):
@@ -171,11 +176,11 @@ def _joined(text: str, marks: list[_Mark], reference: str | None) -> tuple[str, 
 
 
 def _answer_line(text: str, reference: str | None) -> str | None:
-    """What follows `####` or `Answer:` at the end of a reply, as the instructions inside some datasets ask."""
+    """Return what follows `####` or `Answer:` at the end of a reply. Some datasets ask for these forms."""
     if "####" not in text and "answer" not in text.lower():
         return None
     lines, wanted = _lines(text), _lines(reference or "")
-    if any(_ANSWER_LINE.match(line) for line in wanted):  # such as a wall of a maze
+    if any(_ANSWER_LINE.match(line) for line in wanted):  # the reference itself has such a line, as a maze may
         return None
     for count in dict.fromkeys((1, len(wanted) or 1, (len(wanted) or 1) + 1)):
         last = "\n".join(lines[-count:]).strip()
@@ -194,11 +199,11 @@ def _from_prose(text: str, reference: str | None) -> str | None:
 
 
 def _last_number(text: str, reference: str | None) -> str | None:
-    """The last number, or "" if there is none. None if the reference is no number, or the last is in a formula."""
+    """Return the last number, or "" if none. Return None if it is in a formula, or no number is expected."""
     if reference is None or parse_number(reference) is None:
         return None
     signed = text.replace("-$", "-").replace("-\\$", "-")
-    line = signed.rfind("\n", 0, -2) + 1  # the last line, which most often has it
+    line = signed.rfind("\n", 0, -2) + 1  # search the last line first, for speed
     if not (numbers := list(_PROSE_NUMBER.finditer(signed, line)) or list(_PROSE_NUMBER.finditer(signed))):
         return ""
     return None if signed.endswith(_IN_FORMULA, 0, numbers[-1].start()) else numbers[-1][0]

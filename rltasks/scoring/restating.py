@@ -1,6 +1,6 @@
-"""An answer that says one value in more words than a scorer reads: `N = 4`, `152 legs`, `13/20 ≈ 0.65`, `39/5`.
+"""Reducing an answer such as `N = 4`, `152 legs` or `13/20 ≈ 0.65` to the bare value that a task's scorer reads.
 
-A scorer is shown each bare form in turn. The parts of an answer must agree with each other, so it can't offer a choice.
+The scorer is tried on each bare form. All parts of the answer must agree, so that a model can't offer two guesses.
 """
 
 import re
@@ -31,7 +31,7 @@ _NUMBERS = re.compile(r"[-−\d.,\s\[\]()'\"]+")
 
 
 def bare_forms(answer: str, question: str, unknown: str = "") -> list[str]:
-    """Other ways to write the value that an answer gives. `unknown` is the variable to solve for, if there is one."""
+    """List other ways to write the answer's value. `unknown` names the variable to solve for, if any."""
     if len(answer) > MAX_LENGTH or not _MAY_RESTATE.search(answer):
         return []
     text = strip_layout(answer).replace(" %", "%").strip()
@@ -44,7 +44,7 @@ def bare_forms(answer: str, question: str, unknown: str = "") -> list[str]:
 
 
 def _parts(text: str, question: str, unknown: str) -> list[str]:
-    """The sides of a chain of equations, without the names that open it and without units."""
+    """Split a chain of equations into its sides, and drop leading labels and units."""
     aside = _ASIDE.fullmatch(text) if len(text) <= MAX_VALUE_LENGTH and " (" in text else None
     if aside and _values(aside[2]) and (aside[1][-1].isalnum() or aside[1][-1] in "}%"):
         text = f"{aside[1]} ≈ {aside[2]}"
@@ -61,7 +61,7 @@ def _parts(text: str, question: str, unknown: str) -> list[str]:
 
 
 def _names(left: str, right: str, question: str, unknown: str) -> bool:
-    """Whether the left side only says what is being answered: by a name, or by quoting the question's formula."""
+    """Whether the left side only says what is being answered, with a name or with the question's formula."""
     if re.search(r"\d", left) and _values(left):  # arithmetic must be right
         return False
     if is_label(left, right, question, unknown):
@@ -77,7 +77,7 @@ def _compact(formula: str) -> str:
 
 
 def _agreeing(parts: list[str]) -> list[str]:
-    """The parts, if they are one value and its right roundings. A rounding of a plain number is a second guess."""
+    """Keep the parts if they are one value and correct roundings of it. `151.6 ≈ 152` keeps only 151.6."""
     if len(parts) < 2:
         return parts
     parts = [part.removesuffix("°") for part in parts]
@@ -102,7 +102,7 @@ def _is_plain(part: str) -> bool:
 
 
 def _values(part: str) -> list[Fraction]:
-    """The value of a number or of arithmetic, or of each item in a list of them. Empty for any other text."""
+    """Evaluate a number, an arithmetic expression or a list of them. Any other text gives an empty list."""
     try:
         return list(map(_value, _items(part))) if len(part) <= MAX_VALUE_LENGTH else []
     except Unreadable:
@@ -125,7 +125,7 @@ def _value(text: str) -> Fraction:
 
 
 def _rounds(part: str, shown: list[Fraction], exact: list[Fraction]) -> bool:
-    """Whether each number is the exact one, rounded or cut at its last digit. A whole number is no approximation."""
+    """Whether each number is the exact one, rounded or cut at its last digit. Whole numbers must be exact."""
     if not _is_plain(part):
         return False
     for item, value, wanted in zip(_items(part), shown, exact, strict=True):
@@ -140,7 +140,7 @@ def _rounds(part: str, shown: list[Fraction], exact: list[Fraction]) -> bool:
 
 
 def _as_decimals(part: str, question: str) -> Iterator[str]:
-    """A number or a list with its fractions as decimals. `8/2` is unfinished work, and so is the question's own."""
+    """Rewrite fractions as decimals, except unfinished work: `8/2`, or a fraction copied from the question."""
 
     def decimal(match: re.Match[str]) -> str:
         top, bottom = (int(group) for group in match.groups()[2:] if group)

@@ -1,4 +1,4 @@
-"""Harmless ways to dress an answer: a full stop, bold, a code fence, math delimiters, a box."""
+"""Removing harmless wrappers from an answer: a full stop, bold, a code fence, math delimiters or a box."""
 
 import re
 
@@ -15,9 +15,9 @@ _LANGUAGE = re.compile(  # any other first line may be part of the answer
 
 
 def spellings(answer: str) -> list[str]:
-    """The answer with each layer of dressing removed in turn, barest first.
+    """List the answer with its wrappers removed one by one, barest first: `**4**.` gives `4`, `**4**`, `**4**.`.
 
-    Every stage is kept, since in some tasks a final full stop or a pair of stars belongs to the answer.
+    Every stage is kept, because in some tasks a final full stop or a pair of stars belongs to the answer.
     """
     stages = [answer.strip()]
     while len(stages) <= MAX_LAYERS and (inner := _unwrap(stages[-1])):
@@ -26,7 +26,7 @@ def spellings(answer: str) -> list[str]:
 
 
 def closing_brace(text: str, start: int) -> int | None:
-    """The position of the brace that closes a group whose content begins at `start`."""
+    """Find the brace that closes the group whose content begins at `start`."""
     depth = 1
     for match in _BRACE.finditer(text, start):
         depth += {"{": 1, "}": -1}.get(match[0], 0)
@@ -36,7 +36,7 @@ def closing_brace(text: str, start: int) -> int | None:
 
 
 def _unwrap(text: str) -> str:
-    """The text without its outermost layer, or "" if it has none."""
+    """Remove the outermost wrapper. Return "" if there is none."""
     if text.endswith(".") and not text.endswith(".."):
         return text[:-1].rstrip()
     if len(text) > 6 and text.startswith("```") and text.endswith("```"):

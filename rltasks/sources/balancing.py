@@ -1,8 +1,8 @@
 """Dropping some of a built-in task's problems, so that no lazy policy scores much above chance. Runs in the workers.
 
-Before a level's first problem, a survey draws a sample with a fixed seed and sees which lazy policies are right on each
-problem. If one is right too often, the problems that it solves are from then on kept only with some probability. A
-survey's size depends on no clock, so every process finds the same probabilities.
+Before a level's first problem, a survey draws a sample with a fixed seed and finds the lazy policies that are right on
+each problem. If a policy is right too often, the problems that it solves are then kept only with some probability. The
+size of a survey doesn't depend on timing, so every process finds the same probabilities.
 """
 
 import math
@@ -19,12 +19,12 @@ from rltasks.scoring.shares import share_range
 from rltasks.sources.skews import known_rates, milliseconds
 from rltasks.task import SPLITS, TEST_ONE_IN, Problem, Split, Task, split_of, stable_hash
 
-# These are shares above chance. A survey goes on while a policy may be over DOUBTFUL. If one is then clearly over
-# TOLERATED, all are brought down to TARGET, or only to TOLERATED once more than 9 in 10 problems are dropped.
+# Margins above chance. A survey grows while some policy may be above DOUBTFUL. If one is then clearly above TOLERATED,
+# all are brought down to TARGET, or only to TOLERATED once more than 9 in 10 problems are being dropped.
 DOUBTFUL, TOLERATED, TARGET = 0.09, 0.05, 0.02
-LEAST_KEPT = 1 / 20  # of all problems, however unbalanced the level stays
-SURVEY_SIZES = (64, 256, 1024, 6000)  # a survey's sizes; it ends at the first that leaves no doubt
-BUDGET = 1000  # nominal milliseconds for a survey
+LEAST_KEPT = 1 / 20  # the share of problems that is always kept, even if the level stays unbalanced
+SURVEY_SIZES = (64, 256, 1024, 6000)  # a survey stops at the first size that leaves no doubt
+BUDGET = 1000  # milliseconds for a survey, as estimated by `skews.milliseconds`
 MAX_STEPS = 150
 MIN_SURVEY = 100  # a level that is too slow for this many problems gets no survey
 
@@ -32,7 +32,7 @@ _ATTRIBUTE = "_rltasks_balance"
 
 Rates = Mapping[LazyPolicy, float]  # the probability of keeping a problem that the policy solves
 Winners = frozenset[LazyPolicy]
-_Group = tuple[Winners, float | None]  # problems that the same policies solve, or one test problem with its draw
+_Group = tuple[Winners, float | None]  # problems that the same policies solve; for a test problem, its `_fixed_draw`
 
 
 class _SurveyResult(NamedTuple):
@@ -47,9 +47,9 @@ def balanced(task: Task) -> Task:
 
 
 def is_kept(task: Task, level: int, problem: Problem, rng: random.Random) -> bool:
-    """Whether a problem stays. `rng` is used only for a training problem that may be dropped.
+    """Whether to keep a problem. `rng` is used only for a training problem that may be dropped.
 
-    A test problem is always kept or always dropped, or else a large held-out set would in the end collect them all.
+    A test problem is always kept or always dropped. Otherwise a large held-out set would end up with all of them.
     """
     balance = getattr(task, _ATTRIBUTE, None)
     if balance is None or (rate := balance.rate(task, level, problem)) == 1:
@@ -65,7 +65,7 @@ class _Balance:
         self._results: dict[int, _SurveyResult] = {}
 
     def __reduce__(self) -> tuple[type, tuple[str]]:
-        """A task pickles the same before and after a survey."""
+        """Leave the surveys out, so that a task pickles the same before and after one."""
         return _Balance, (self.name,)
 
     def rate(self, task: Task, level: int, problem: Problem) -> float:
@@ -101,7 +101,7 @@ class _Balance:
         return _SurveyResult(policies, {split: estimate.balanced(known) for split, estimate in estimates.items()})
 
     def _draws(self, task: Task, level: int) -> Iterator[Problem]:
-        """Problems with a reference, until the budget is spent or is seen to be too small."""
+        """Generate problems that have a reference, until the budget is spent or is clearly too small for a survey."""
         rng, draws, spent = random.Random(0), 0, 0.0
         if milliseconds(self.name, "") * MIN_SURVEY > BUDGET:
             return
@@ -116,10 +116,10 @@ class _Balance:
 
 
 class _SplitEstimate:
-    """A survey, as an estimate of one split.
+    """What a survey's sample says about the scores of the lazy policies in one split.
 
-    A problem whose identity came up once stands for the many that were not drawn, of which every split has its share.
-    One that came up again counts only in its own split. As in a held-out set, a test problem counts only once.
+    A problem that was drawn once stands for the many that were not drawn, so it counts towards both splits. One that
+    was drawn again counts only in its own split. As in a held-out set, a repeated test problem counts once.
     """
 
     def __init__(self, policies: LazyPolicies, sample: list[Problem], winners: list[Winners], split: Split) -> None:
@@ -155,7 +155,7 @@ class _SplitEstimate:
         )
 
     def balanced(self, known: Rates) -> Rates:
-        """Lower the rate of the policy that is furthest above chance, again and again. The best state is the result."""
+        """Repeatedly lower the rate of the policy that is furthest above chance, and return the best rates found."""
         rates, (shares, _) = dict(known), self._shares(known)
         if all(self._excess(policy, share, -1) <= TOLERATED for policy, share in shares.items()):
             return known
@@ -177,11 +177,11 @@ class _SplitEstimate:
         return best
 
     def _may_matter(self, groups: list[_Group]) -> bool:
-        """Most constants are right on a single problem of a large survey."""
+        """Skip a policy that is right on a single problem of a large survey, as most constants are."""
         return len(self.weights) < MIN_SURVEY or len(groups) > 1 or self.weights[groups[0]] > 1
 
     def _shares(self, rates: Rates) -> tuple[dict[LazyPolicy, float], float]:
-        """What each policy would earn under these rates, and the share of problems that would be kept."""
+        """Return each policy's score under these rates, and the share of problems that would be kept."""
         kept = {}
         for (won, draw), weight in self.weights.items():
             rate = _rate(won, rates)
@@ -192,7 +192,7 @@ class _SplitEstimate:
         return shares, total / sum(self.weights.values())
 
     def _excess(self, policy: LazyPolicy, share: float, errors: float = 0) -> float:
-        """How far a share is above chance, once this many standard errors are added to it."""
+        """Return how far a score is above chance, after adding `errors` standard errors to it."""
         bound = share_range(share * self.size, self.size, abs(errors))[errors > 0]
         return bound - self.policies.chance(policy, self.answers)
 
@@ -202,5 +202,5 @@ def _rate(winners: Winners, rates: Rates) -> float:
 
 
 def _fixed_draw(problem: Problem) -> float:
-    """A number from 0 to 1 that a problem always draws."""
+    """Return a number from 0 to 1 that looks random, but is always the same for one problem."""
     return stable_hash("lot", problem.variant) / 2**64

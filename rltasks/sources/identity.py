@@ -1,7 +1,7 @@
-"""Descriptions of a problem that stay the same when it is reworded, renamed, reordered or turned round.
+"""Building keys that stay the same when a problem is reworded, renamed, reordered or rotated.
 
-Two forms of one problem must get the same description. Two different problems may share one: that only keeps them in
-the same split.
+Two forms of one problem must get the same key. Two different problems may share a key, which only keeps them in the
+same split.
 """
 
 import re
@@ -10,10 +10,10 @@ from zlib import crc32
 
 from rltasks.task import stable_hash
 
-ROUNDS = 3  # how many facts away from a name `anonymous` looks
+ROUNDS = 3  # of hashing in `anonymous`
 
-# These tasks have so few problems at some level that a hash can hold out none of them, or half. Each number was
-# searched for to hold out about one draw in eight at every level. Search again if the task's description changes.
+# At some level these tasks have so few problems that a plain hash could hold out none of them, or half. Each salt was
+# chosen to hold out about one problem in eight at every level. Choose it again if the task's key changes.
 SALTS = {
     "aiw": 182, "codeio": 3066, "coin_flip": 1058, "family_relationships": 95, "graph_color": 527, "modulo_grid": 197,
     "n_queens": 354, "number_sequence": 341, "propositional_logic": 148, "syllogism": 848, "tower_of_hanoi": 191,
@@ -25,7 +25,7 @@ _TOKEN = re.compile(r"\w+|\S")
 
 
 def digest(description: object, task: str = "") -> str:
-    """A short key. The description must print the same in every process, so it can't hold a set."""
+    """Hash a description into a key. It must print the same in every process, so it can't hold a set."""
     return f"{stable_hash(description):016x}{SALTS.get(task, '')}"
 
 
@@ -39,7 +39,7 @@ def tokens(text: str) -> list[str]:
 
 
 def renamed(names: Iterable[Hashable]) -> list[int]:
-    """Each name as the rank of its first appearance: both "noon" and "deed" give [0, 1, 1, 0]."""
+    """Replace each name with the rank of its first appearance: both "noon" and "deed" give [0, 1, 1, 0]."""
     ranks: dict[Hashable, int] = {}
     return [ranks.setdefault(name, len(ranks)) for name in names]
 
@@ -53,17 +53,17 @@ def turned(rows: Iterable[Iterable[object]]) -> list[list[tuple[object, ...]]]:
 
 
 def upright(rows: Iterable[Iterable[object]]) -> object:
-    """The same for every rotation and reflection of a grid."""
+    """Describe a grid in a way that is the same for all its rotations and reflections."""
     return min(turned(rows))  # type: ignore[type-var]
 
 
 def recoloured(rows: Iterable[Iterable[object]]) -> object:
-    """The same for every rotation, reflection and exchange of colours of a grid."""
+    """Describe a grid in a way that is the same for all its rotations, reflections and exchanges of colours."""
     return min(renamed(cell for row in view for cell in row) for view in turned(rows))
 
 
 def anonymous(facts: Iterable[Sequence[Hashable]], is_name: Callable[..., object]) -> list[int]:
-    """The same for a set of facts in any order and under any names, such as a graph's edges with other node labels.
+    """Describe a set of facts, such as a graph's edges, in a way that ignores their order and the names in them.
 
     Each name is replaced by a hash of the places where it occurs, for a few rounds (Weisfeiler and Leman's method).
     """

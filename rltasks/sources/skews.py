@@ -1,4 +1,4 @@
-"""What balancing knows beforehand: which tasks are slow to survey, and the leans that a survey can't find."""
+"""Fixed inputs to balancing: what each task costs to survey, and the imbalances that a survey can't find."""
 
 import math
 
@@ -29,7 +29,7 @@ _COSTS = {
 }
 COST_OF = {name: cost for cost, names in _COSTS.items() for name in names.split()}
 
-# A user who sets one of these config keys has chosen how often an answer is right, and the task is left as it is.
+# These config keys set how often each answer occurs. If the user sets one, the task is not balanced.
 SHARE_KEYS = {
     "impossible_ratio", "invalid_ratio", "no_match_answer_rate", "no_solution_prob", "p_solvable", "prob_no_missing",
     "unsat_prob",
@@ -66,6 +66,5 @@ def milliseconds(name: str, text: str) -> float:
 
 
 def known_rates(name: str) -> dict[LazyPolicy, float]:
-    return {
-        LazyPolicy(CONSTANT, key) if isinstance(key, str) else key: rate for key, rate in RATES.get(name, {}).items()
-    }
+    rates = RATES.get(name, {})
+    return {LazyPolicy(CONSTANT, key) if isinstance(key, str) else key: rate for key, rate in rates.items()}

@@ -1,6 +1,6 @@
 """How many held-out problems are training problems in other words, judged from their text and never from their keys.
 
-`python tests/leaks.py` prints the shares for 3,000 training rows and up to 200 held-out problems. `puzzle24` is
+`python -m tests.support.leaks` prints the shares for 3,000 training rows and up to 200 held-out problems. `puzzle24` is
 slow, and gets a tenth of each.
 """
 

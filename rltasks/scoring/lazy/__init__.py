@@ -1,6 +1,6 @@
-"""Lazy policies: ways to answer without solving. They give a constant, or copy a part of the question.
+"""Lazy policies, which answer without solving: they give a constant, or copy a part of the question.
 
-Generation balances the built-in tasks against them, and `rltasks check` plays them on any task.
+The built-in tasks are balanced against these policies, and `rltasks check` tries them on any task.
 """
 
 from collections import Counter
@@ -14,14 +14,14 @@ from rltasks.scoring.lazy.parts import FEW_SYMBOLS, KINDS, PROSE, WORD, bare, la
 MARGIN = 0.10  # how far above chance a lazy policy may score
 TEMPLATE_SHARE = 0.05  # a line or word that is in this share of the questions belongs to the task's wording
 CHOICE_SHARE = 0.8  # if this share of the answers are among the question's numbers or words, the task is a choice
-STUDIED, STUDIED_CHARACTERS = 128, 300_000  # the most from which the wording and the chance of a choice are learnt
+STUDIED, STUDIED_CHARACTERS = 128, 300_000  # limits on the sample of questions that is analysed
 ENDS = 1500  # numbers and words are looked for in this many characters at each end of a question
 
 CONSTANT, FILLED = "constant", "filled grid"
 COPIES = (*KINDS, FILLED)
 WHOLE_GRID = "the whole grid with its commonest symbol"
 _PLACES = {"first": 0, "second": 1, "second last": -2, "last": -1}
-# In a choice, finding one of these may be the task itself.
+# These are not lazy in a task that asks to choose a part, where finding the largest may be the task itself.
 _EXTREMES: dict[str, dict[str, Callable[[list[str]], str]]] = {
     "number": {
         "largest": lambda parts: max(dict.fromkeys(parts), key=value_of),
@@ -75,7 +75,7 @@ class LazyPolicies:
         self._filling = fmean([_chance_of_filling(*pair) for pair in solved] or [0])
 
     def chance(self, policy: LazyPolicy, answers: int | None = None) -> float:
-        """What blind guessing earns among this many different answers or, for a copy, among a question's options."""
+        """Return the score of blind guessing among `answers` different answers, or among a question's options."""
         answers = len(self.references) if answers is None else answers
         guess = 1 / max(2, answers) if answers else 0.0
         if policy.kind == CONSTANT:
@@ -83,7 +83,7 @@ class LazyPolicies:
         return max(guess, self._filling if policy.kind == FILLED else max(self._choices.values()))
 
     def copies(self, question: str, kinds: Collection[str] = COPIES) -> dict[LazyPolicy, str]:
-        """The answer of each policy that copies a part of one of these kinds."""
+        """Return the answer of each policy that copies one of these `kinds` of part from the question."""
         text = self._own_text(question)
         answers: dict[LazyPolicy, str] = {}
         for kind in kinds:
@@ -97,7 +97,7 @@ class LazyPolicies:
         return answers
 
     def disguised(self, question: str) -> dict[LazyPolicy, str]:
-        """Copies that mean the same in other words. Only a task's scorer can tell whether they are paid."""
+        """Return copies in an equivalent form, such as `(x) + 0`. Only the task's scorer can judge these."""
         copies = self.copies(question, ("formula", "text after a colon"))
         answers = {
             policy._replace(disguise=disguise): pattern.format(part)
@@ -110,7 +110,7 @@ class LazyPolicies:
         return answers
 
     def winners(self, question: str, answer: str, kinds: Collection[str] = COPIES) -> frozenset[LazyPolicy]:
-        """The policies that give this reference: one constant, and any copies of these kinds."""
+        """Return the policies that are right on this problem: one constant, and any copies of these `kinds`."""
         answer = bare(answer)
         spelled_out = bool(kinds) and answer in bare(question)  # most references aren't, which saves the search
         kinds = [
@@ -121,7 +121,7 @@ class LazyPolicies:
         return frozenset([LazyPolicy(CONSTANT, answer), *(policy for policy, text in copies.items() if text in right)])
 
     def _own_text(self, question: str) -> str:
-        """The question without the lines that it shares with many others, such as rules and examples."""
+        """Remove the lines that many of the task's questions share, such as rules and examples."""
         return "\n".join("" if line in self._wording else line for line in question.splitlines()).strip() or question
 
     def _parts(self, kind: str, text: str) -> list[str]:
@@ -129,7 +129,7 @@ class LazyPolicies:
         return [word for word in parts if word.casefold() not in self._fillers] if kind == "word" else parts
 
     def _chance_among(self, kind: str, solved: Sequence[tuple[str, str]]) -> float:
-        """What copying a random part earns, if the task is to choose one of several parts of this kind; else 0."""
+        """Return the score of copying a random part, if the task is a choice among such parts, and else 0."""
         shares, misses = [], 0
         places: Counter[int] = Counter()
         for text, answer in solved:
@@ -152,7 +152,7 @@ def _ends(text: str) -> str:
 
 
 def _counts(kind: str, answer: str) -> bool:
-    """A number can be in the question in another spelling."""
+    """Whether the answer could be one of the question's numbers in another spelling."""
     return kind == "number" and answer[-1:].isdigit() and " " not in answer
 
 

@@ -32,7 +32,7 @@ _SYMBOL = re.compile(r"[^\s\[\],|\ufe0f]")
 
 
 def bare(text: str) -> str:
-    """The same for texts that differ only in case, spacing, brackets, quotes or the way that a number is written."""
+    """Normalise a text for comparison, ignoring case, spacing, brackets, quotes and the way a number is written."""
     text = text.strip().removesuffix(".")
     if len(text) < 30 and NUMBER.fullmatch(text):
         digits = _FLOAT_DIGITS if "." in text else _ALL_DIGITS
@@ -50,13 +50,13 @@ def _matches(pattern: re.Pattern[str], text: str) -> list[str]:
 
 
 def _formulas(text: str) -> list[str]:
-    """What is typeset as math or, failing that, each stretch between words that has an operator in it."""
+    """Find what is typeset as math or, if nothing is, each stretch between words that has an operator."""
     stretches = (stretch.strip(" =") for stretch in _PROSE_WORD.split(text))
     return _matches(_TYPESET, text) or [one for one in stretches if len(one) > 2 and _OPERATOR.search(one)]
 
 
 def _grids(text: str) -> list[str]:
-    """Each run of two or more lines that hold no prose."""
+    """Find each run of two or more lines that hold no prose."""
     kept = ("" if PROSE.search(line) or line.startswith("```") else line for line in text.splitlines())
     runs = re.split(r"\n{2,}", "\n".join(kept).replace("].", "]"))  # a full stop after a nested list is no cell
     return [block for run in runs if "\n" in (block := run.strip())]
@@ -76,7 +76,7 @@ KINDS: dict[str, Callable[[str], list[str]]] = {
 
 
 def last_grid(text: str) -> "Grid | None":
-    """The last grid or, failing that, the last row of a few repeated symbols that has a hole in it."""
+    """Find the last grid or, if there is none, the last row of a few repeated symbols that has an empty cell."""
     rows = (row for row in _ROW.findall(text) if len(set(row)) <= FEW_SYMBOLS and set(row[:-1]) & set("_?❔❓"))
     grids = _grids(text) or list(rows)
     return grid if grids and (grid := Grid(grids[-1])).symbols else None

@@ -1,7 +1,7 @@
-"""Whether an answer is the same mathematics as a gold.
+"""Grading a math answer against its reference, which the code calls `gold`.
 
-`quick_verdict` settles numbers, units, words, undone work and most wrong formulas without sympy. `same_math` hands what
-is left to math-verify, which can run without end, so it belongs in a worker.
+`quick_verdict` decides numbers, units, words, unfinished work and most wrong formulas without sympy. `same_math` also
+passes the remaining cases to math-verify. That can take unbounded time, so call it only in a worker.
 """
 
 import re
@@ -30,7 +30,7 @@ FormulaPair = tuple[str, str]
 
 
 def quick_verdict(answer: str, gold: str, question: str = "") -> bool | None:
-    """The verdict, or None where it takes algebra."""
+    """Return whether the answer is right, or None if that takes algebra."""
     outcomes = _outcomes(answer, gold, question)
     return True if True in outcomes else None if any(outcomes) else False
 
@@ -51,7 +51,7 @@ def warm_up() -> None:
 
 
 def number_of(text: str) -> Fraction | None:
-    """The value of a decimal or fraction, whatever its unit."""
+    """Return the value of a decimal or a fraction, ignoring its unit. Other text gives None."""
     if (value := parse_number(text)) is not None or len(text) > MAX_LENGTH:
         return value
     body, _, scale = quantity(normalize(text))
@@ -76,7 +76,7 @@ def _quantity(text: str, expected: tuple[str, ...], question: str) -> Quantity:
 
 
 def _outcomes(answer: str, gold: str, question: str) -> list[bool | FormulaPair]:
-    """For each way to read the two, the verdict or the formulas that it depends on. One right reading is enough."""
+    """For each reading of the two texts, give a verdict or two formulas to compare. One right reading is enough."""
     if answer == gold:
         return [True]
     if (answer + gold).isascii() and answer.isdigit() and gold.isdigit():
@@ -96,7 +96,7 @@ def _outcomes(answer: str, gold: str, question: str) -> list[bool | FormulaPair]
 
 
 def _approximates(exact: str, rough: str) -> bool:
-    """Whether `rough` is `exact` rounded or cut, and so no second guess."""
+    """Whether `rough` is `exact` rounded or cut, as opposed to a second guess."""
     first, second = quantity(exact.strip()), quantity(rough.strip())
     value, number = parse(first.body.rpartition("=")[2]).value, rational(second.body)
     if value is None or number is None:

@@ -1,4 +1,4 @@
-"""Whether an answer stops before its arithmetic is done, as `999+1` does."""
+"""Detecting an answer that stops before its arithmetic is done, such as `999+1`."""
 
 from rltasks.scoring.math.question import QuestionMath
 from rltasks.scoring.math.traits import ALGEBRA, ARITHMETIC, is_root, notation_of, uncancelled, uncomputed
@@ -35,7 +35,7 @@ def _is_step(node: Formula, asked: QuestionMath) -> bool:
 
 
 def _operands(node: Formula) -> set[str]:
-    """A formula's numbers, less those that a question question_has in words: "squared", "cubed", "the square root"."""
+    """Collect a formula's numbers, except those that a question says in words: "squared", "the square root"."""
     if node.op == "number":
         return {node.key}
     spoken = is_root(node) or (node.op == "^" and node.args[1].key in ("2", "3"))
@@ -47,5 +47,5 @@ def _powers_of(keys: set[str], tree: Formula) -> int:
 
 
 def is_ratio(node: Formula) -> bool:
-    """Whether it is one number over another."""
+    """Whether the formula is one number divided by another."""
     return [part.op for factor in node.factors for part in factor.walk()] == ["number", "/", "number"]

@@ -1,6 +1,6 @@
-"""Refuting an answer by floating-point arithmetic, which spares most wrong answers the trip to sympy.
+"""Rejecting wrong answers with floating-point arithmetic, so that most of them never need sympy.
 
-An estimate never accepts an answer, and it gives up on anything that could be read two ways or has lost its digits.
+An estimate never accepts an answer. It gives up on ambiguous notation, and wherever rounding errors could be large.
 """
 
 import re
@@ -41,7 +41,7 @@ def _values(text: str) -> list[complex] | None:
 
 
 def _is_sure(node: Formula) -> bool:
-    """Whether an operation has one meaning, and keeps its digits."""
+    """Whether an operation is unambiguous and its floating-point value is accurate."""
     if node.value is None or (node.value and not 1e-100 < abs(node.value) < 1e100):
         return False
     operands = [arg.value or 0j for arg in node.args]

@@ -1,8 +1,8 @@
-"""Whether an answer leaves the work undone, although it may have the right value.
+"""Detecting an answer that has the right value but leaves the work undone.
 
-Where a formula of the question already has the reference's value, the task is to rewrite it, and value proves nothing.
-The reference then shows what was asked: what it got rid of, the answer must have got rid of too. Elsewhere any form
-will do, except arithmetic that is left to the reader.
+In "Factor x^2-1", the question's own formula has the right value. In such an exercise, the reference shows what was
+asked: whatever it got rid of, the answer must have got rid of too. In other problems any form is accepted, except
+unfinished arithmetic.
 """
 
 from collections import Counter
@@ -15,11 +15,11 @@ from rltasks.scoring.math.tree import GROUPS, RELATIONS, Formula, close, sample
 
 
 def is_unfinished(answer: str, gold: str, question: str) -> bool:
-    """Judge two formulas in compact notation, supposing that they are equal."""
+    """Whether the answer leaves work undone. Both formulas are in compact notation, and assumed equal."""
     given, wanted, asked = parse(answer), parse(gold), read_question(question)
     if given.op == "deep" or wanted.op == "deep":
         return wanted.op != "deep"
-    if given.op in RELATIONS and _always_holds(wanted):  # it is equivalent to any other that does, such as `1=1`
+    if given.op in RELATIONS and _always_holds(wanted):  # any true statement, such as `1=1`, is equivalent to it
         return given.key != wanted.key and not _ends_alike(given, wanted, asked)
     if given.op == wanted.op == "=" and not _name_alike(given, wanted):
         return _restates(given, wanted, asked)
@@ -43,14 +43,14 @@ def is_unfinished(answer: str, gold: str, question: str) -> bool:
 
 
 def reorders(gold: str, question: str) -> bool:
-    """Whether the reference is a list of the question's in another order, so that its order is the answer."""
+    """Whether the reference rearranges a list from the question, in which case its order matters."""
     keys = [item.key for item in parse(gold).args]
     lists = ([item.key for item in node.args] for node in read_question(question).formulas if node.op in GROUPS)
     return any(listed != keys and sorted(listed) == sorted(keys) for listed in lists)
 
 
 def result_of(gold: str, question: str) -> str:
-    """The last side of a reference such as `\\cos\\pi=-1`, unless the question already has that side."""
+    """Return the last side of a reference such as `\\cos\\pi=-1`, unless the question already has that side."""
     tree = parse(gold)
     if tree.op != "=" or not close(tree.args[0].value, tree.args[-1].value):
         return gold
@@ -70,7 +70,7 @@ def _ends_alike(given: Formula, wanted: Formula, asked: QuestionMath) -> bool:
 
 
 def _results(tree: Formula) -> list[list[Formula]]:
-    """The values that a statement gives, such as a list's items or a range's bounds, each as often as it is written."""
+    """List the values that a statement gives, such as a range's bounds. Each comes with all its written forms."""
     if tree.op == "=":
         if (last := tree.args[-1]).op in GROUPS:
             return _results(last)
@@ -95,7 +95,7 @@ def _is_undone(given: Formula, wanted: Formula, asked: QuestionMath) -> bool:
 
 
 def _falls_short(given: Formula, wanted: Formula, source: Formula, asked: QuestionMath) -> bool:
-    """Whether an answer keeps something of the question's formula, `source`, that the reference is rid of."""
+    """Whether the answer keeps a feature of the question's formula, `source`, that the reference removed."""
     if _same_form(source, wanted):
         return False
     if notation_of(source) and not steps_left(source):
@@ -135,7 +135,7 @@ def _restates(given: Formula, wanted: Formula, asked: QuestionMath) -> bool:
 
 
 def _slope(relation: Formula) -> complex | None:
-    """A number that stays the same when terms change sides, or both sides are scaled."""
+    """Compute a fingerprint of a relation that is unchanged when terms change sides or both sides are scaled."""
     if relation.op not in RELATIONS or not relation.variables:
         return None
     gaps = []
@@ -190,7 +190,7 @@ def _pieces(tree: Formula) -> Counter[tuple[str, str]]:
 
 
 def _bases(tree: Formula) -> Counter[str]:
-    """The factors of a product, with each power written out."""
+    """Count the factors of a product, so that `2^3` counts as three 2s."""
     bases = Counter[str]()
     for factor in tree.factors:
         base, power = as_power(factor)

@@ -1,4 +1,4 @@
-"""One spelling for the many ways to write the same mathematics. Nothing here evaluates the text."""
+"""Putting a math answer into the compact notation that the grader compares, and reading single numbers in it."""
 
 import re
 from fractions import Fraction
@@ -33,7 +33,7 @@ def is_word(letters: str) -> bool:
 
 
 def normalize(text: str) -> str:
-    """The text in a small dialect of LaTeX, with `°` for degrees and `¤` for a dollar sign. Spaces are kept."""
+    """Remove a leading "The answer is" and any wrappers, and rewrite the rest with `canonical_math`."""
     text = text.strip()
     if lead := _LEAD.match(text):
         text = text[lead.end() :]
@@ -41,7 +41,7 @@ def normalize(text: str) -> str:
 
 
 def compact(text: str) -> str:
-    """Normalized text without `\\text`, and with spaces only between two letters or two digits."""
+    """Remove `\\text` from normalized text, and all spaces except those between two letters or two digits."""
     spaced = " ".join(unwrap_text(text).split())
     tight = _NEEDLESS_SPACE.sub("", spaced)
     if ", " in spaced and parse_number(tight) is not None:  # `5, 600` is a list
@@ -50,7 +50,7 @@ def compact(text: str) -> str:
 
 
 def rational(text: str) -> Fraction | None:
-    """The value of compact text that is one number: decimal, fraction, mixed, repeating or scientific."""
+    """Return the value of compact text that is one number: decimal, fraction, mixed, repeating or scientific."""
     if (value := parse_number(text.replace(" ", "") if _SPACED_THOUSANDS.fullmatch(text) else text)) is not None:
         return value
     if match := _FRACTION.fullmatch(text):

@@ -1,4 +1,4 @@
-"""From compact notation to a tree, quickly and without sympy. Any text gives a tree, with "?" for what is unclear."""
+"""A quick parser from compact notation to a `Formula`. It accepts any text, and marks unclear parts with "?"."""
 
 import re
 from collections.abc import Callable
@@ -125,10 +125,8 @@ class _FormulaParser:
                 node = Formula("^", (node, self.signed(self.atom)))
             elif mark == "_":
                 index = self.atom()
-                named = node.op == "symbol"
-                node = (
-                    Formula("symbol", text=f"{node.text}_{_spelled(index)}") if named else Formula("?", (node, index))
-                )
+                name = f"{node.text}_{_spelled(index)}"
+                node = Formula("symbol", text=name) if node.op == "symbol" else Formula("?", (node, index))
             else:
                 node = Formula(mark, (node,))
         return node

@@ -1,4 +1,4 @@
-"""The formulas that a question holds, with or without LaTeX's delimiters around them."""
+"""Finding the formulas in a question, with or without LaTeX delimiters around them."""
 
 import re
 from dataclasses import dataclass
@@ -30,7 +30,7 @@ _BEFORE_OPERATOR = re.compile(r"[^ ,.:;?]| (?:[+/=<>^)}]|- |\\cdot)")
 
 @dataclass
 class QuestionMath:
-    formulas: list[Formula]  # with the items of each list and the sides of each relation
+    formulas: list[Formula]  # including the items of each list and the sides of each relation
     numbers: frozenset[str]
     only: Formula | None  # the one formula that has a number, if there is just one
 
@@ -39,7 +39,7 @@ class QuestionMath:
 
     @cached_property
     def combinations(self) -> list[Formula]:
-        """What "add", "subtract", "multiply" and "divide" would make of two of its formulas."""
+        """The sum, difference, product and quotient of each pair of the question's formulas."""
         worked = {node.key: node for node in self.formulas if node.args and node.value and not notation_of(node)}
         return [
             node
@@ -68,7 +68,7 @@ def read_question(text: str) -> QuestionMath:
 
 
 def _without_words(run: re.Match[str]) -> str:
-    """A few letters are a product of variables if they touch an operator, and a word if they stand free."""
+    """Replace a word with "?". A few letters that touch an operator are variables, and stay."""
     if not run[1]:
         return run[0]
     before = run.string[max(0, run.start() - 6) : run.start()]

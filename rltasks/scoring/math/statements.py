@@ -1,4 +1,4 @@
-"""What may surround a formula: a remark after it, an approximation, `\\pm`, and the braces of `{x | x > 0}`."""
+"""Simplifying what surrounds a formula: a remark, an approximation, `\\pm`, or the braces of `{x | x > 0}`."""
 
 import re
 from itertools import product
@@ -43,18 +43,18 @@ def split_outside_brackets(text: str, separator: str) -> list[str]:
 
 
 def exact_and_rough(text: str) -> list[str]:
-    """The two sides of `1/3 \\approx 0.33`. An approximation with nothing before it but a name stands for itself."""
+    """Split `1/3 \\approx 0.33` into its two sides. `\\approx 5` and `x \\approx 5` have only one."""
     return _ROUGHLY.sub(lambda lead: f"{lead[1]}=" if lead[1] else "", text).rsplit("\\approx", 1)
 
 
 def condition_of(text: str) -> str:
-    """The condition in `{x | x > 0}`, or the set in `x \\in (0,1)`. Any other compact text is left as it is."""
+    """Return the condition in `{x | x > 0}`, or the set in `x \\in (0,1)`. Other text is left as it is."""
     match = _SET_BUILDER.fullmatch(text) or _MEMBER.fullmatch(text)
     return match[1].strip() if match else text
 
 
 def bare_statement(text: str) -> str:
-    """Compact text without a remark such as "for all x", and with each `\\pm` written out as a list."""
+    """Remove a remark such as "for all x" from compact text, and write each `\\pm` out as a list."""
     if "for" in text or "where" in text:
         text = _REMARK.sub("", text)
     text = condition_of(_IN_WORDS.get(text.lower(), text))
@@ -65,7 +65,7 @@ def bare_statement(text: str) -> str:
 
 
 def aligned(answer: str, gold: str) -> tuple[str, str]:
-    """The two without the differences that are a matter of style: `y=` for `f(x)=`, `+c` for `+C`, and `, x \\ne 3`."""
+    """Remove differences of style between the two: `y=` for `f(x)=`, `+c` for `+C`, and `, x \\ne 3`."""
     first, second = _FUNCTION_NAME.fullmatch(answer), _FUNCTION_NAME.fullmatch(gold)
     if first and second and bool(first["y"]) != bool(second["y"]):
         answer, gold = first["rest"], second["rest"]
@@ -86,7 +86,7 @@ def aligned(answer: str, gold: str) -> tuple[str, str]:
 
 
 def _with_each_sign(item: str) -> list[str]:
-    """The signs are independent, as in `(\\pm3,\\pm2)`, unless a `\\mp` ties them together."""
+    """Write out every choice of signs. They are independent unless a `\\mp` ties them together."""
     pieces = _SIGN.split(item)
     texts, names = pieces[::2], pieces[1::2]
     if len(names) > MAX_SIGNS:

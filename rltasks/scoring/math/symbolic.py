@@ -1,7 +1,7 @@
-"""Algebra, on math-verify's parser and comparison.
+"""Comparing formulas by algebra, with math-verify's LaTeX parser and comparison.
 
-Its `parse` is never called: that hands text to sympy's `parse_expr`, which is `eval`. The LaTeX parser beneath it
-builds expressions from a grammar, except that it gives numerals to `sympify`, and `_SympyParser` closes that path too.
+math-verify's own `parse` is never called, because it passes text to sympy's `parse_expr`, which uses `eval`. The LaTeX
+parser beneath it is safe except that it passes numerals to `sympify`, which `_SympyParser` prevents.
 """
 
 import itertools
@@ -51,7 +51,7 @@ class _SympyParser(_Latex2Sympy):
         return super().parse(latex_str)
 
     def parse_number(self, text: str) -> Any:
-        """Exact, so that no two small numbers round to the same."""
+        """Read a number exactly, so that two different small numbers never round to the same value."""
         if (value := parse_number(text)) is None:
             raise ValueError(f"Not a number: {text}")
         return sympy.Rational(value.numerator, value.denominator)
@@ -64,7 +64,7 @@ class _SympyParser(_Latex2Sympy):
         return value
 
     def convert_postfix_list(self, arr: list[Any], i: int = 0) -> Any:
-        """Neighbours multiply. The base class adds `2(3)` as if it were a mixed number."""
+        """Multiply adjacent factors. The base class reads `2(3)` as a mixed number, and adds them."""
         if i < len(arr) - 1 and getattr(first := self.convert_postfix(arr[i]), "is_Integer", False):
             rest = self.convert_postfix_list(arr, i + 1)
             return (self.mat_mul_flat if getattr(rest, "is_Matrix", False) else self.mul_flat)(first, rest)
@@ -73,7 +73,7 @@ class _SympyParser(_Latex2Sympy):
 
 @lru_cache(maxsize=4096)
 def _parse(text: str, real: bool) -> Any:
-    """The expression, or None for text that is not mathematics."""
+    """Parse the text into a sympy object. Return None if it is not mathematics."""
     if _MISREAD.search(text):
         return None
     text = COMPOUND_NUMBER.sub(_improper, text)
@@ -112,7 +112,7 @@ def equivalent(answer: str, gold: str) -> bool:
 
 
 def _statement(text: str, real: bool) -> Any:
-    """The parsed text. The parser itself knows no "and" or "or" between inequalities."""
+    """Parse the text, including "and" and "or" between inequalities, which the LaTeX parser lacks."""
     for word, join in (("\\lor", sympy.Or), ("\\land", sympy.And)):
         if len(parts := split_outside_brackets(text, word)) > 1:
             conditions = [_statement(part, real) for part in parts]
@@ -121,7 +121,7 @@ def _statement(text: str, real: bool) -> Any:
 
 
 def _condition(statement: Any) -> Any:
-    """The parser's own subclass of And, for `1<x<2`, can't be combined or solved."""
+    """Convert the parser's own subclass of `And`, for `1<x<2`, which sympy can't combine or solve."""
     return sympy.And(*statement.args) if isinstance(statement, sympy.And) else statement
 
 
@@ -228,7 +228,7 @@ def _sample(position: int) -> Any:
 
 
 def _is_nonzero(difference: Any) -> bool:
-    """Whether the digits at one point prove it, however small it is. That spares most wrong answers `simplify`."""
+    """Whether evaluation at one point proves the difference nonzero. This is much quicker than `simplify`."""
     symbols = sorted(difference.free_symbols, key=str)
     sample = difference.xreplace({symbol: _sample(at) for at, symbol in enumerate(symbols)})
     try:

@@ -1,4 +1,4 @@
-"""Answers that only look like algebra: times, numerals in a base, codes and words."""
+"""Comparing answers that only look like algebra: times, numerals in a base, codes and words."""
 
 import re
 from math import gcd
@@ -18,7 +18,7 @@ _SYNONYMS = {"true": "yes", "false": "no"}
 
 
 def as_times(given: Quantity, right: Quantity, question: str) -> bool | None:
-    """The verdict if the gold is a time. `1:15` may also be a ratio, but is never the same as `2:30`."""
+    """Give a verdict if the reference is a time, and else None. `1:15` may be a ratio, but never equals `2:30`."""
     wanted = _CLOCK.fullmatch(right.body)
     if not wanted and {"am", "pm"}.isdisjoint(right.unit):
         return None
@@ -42,7 +42,7 @@ def _bases_of(question: str) -> set[str]:
 
 
 def as_text(answer: str, gold: str, question: str) -> bool | None:
-    """The verdict on numerals in a base, codes and words, and None on anything else."""
+    """Give a verdict on numerals in a base, codes and words. Return None for anything else."""
     numeral, wanted = _BASE.fullmatch(answer), _BASE.fullmatch(gold)
     if numeral or wanted:
         if numeral and wanted:

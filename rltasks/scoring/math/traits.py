@@ -1,6 +1,4 @@
-"""Measures of the work that is left in a formula. Finished spellings of one result, such as `9(n+6)` and `9n+54` under
-a fraction bar, measure the same.
-"""
+"""Measuring how much work is left in a formula. Equally finished forms of one result get the same measures."""
 
 import math
 from collections import Counter
@@ -13,7 +11,7 @@ ALGEBRA = (*ARITHMETIC, "symbol", "^", "root", "%", *GROUPS, *RELATIONS)  # any 
 
 
 def notation_of(node: Formula) -> str | None:
-    """How a plain number is written, or None if the formula is more than that."""
+    """Name the notation of a plain number, such as "fraction". Return None for any other formula."""
     if node.unsigned.op == "%":
         return "percent" if notation_of(node.unsigned.args[0]) else None
     first, *rest = node.factors
@@ -30,7 +28,7 @@ def notation_of(node: Formula) -> str | None:
 
 
 def uncomputed(node: Formula) -> list[Formula]:
-    """The largest parts that come to a rational number without being written as one."""
+    """Find the largest parts that equal a rational number but are not written as one, such as `2+3`."""
     if not node.args or notation_of(node):
         return []
     if node.op not in ("-", "/") and _is_rational(node):
@@ -39,7 +37,7 @@ def uncomputed(node: Formula) -> list[Formula]:
 
 
 def steps_left(tree: Formula) -> int:
-    """How many steps are left that no finished formula has: arithmetic, like terms, and factors that cancel."""
+    """Count the steps that no finished formula has: arithmetic, like terms, and factors that cancel."""
     steps = sum(bool(node.args) for part in uncomputed(tree) for node in part.walk())
     for node in tree.walk():
         if node.op == "+":
@@ -66,7 +64,7 @@ def joined_sets(tree: Formula) -> int:
 
 
 def traits(tree: Formula) -> Counter[str]:
-    """What a question may ask to be rid of, such as a root in a denominator, brackets, or a polynomial's degree."""
+    """Measure what an exercise may ask to remove, such as a root in a denominator, brackets or a high degree."""
     if tree.op in RELATIONS:
         found = sum(map(traits, tree.args), Counter[str]())
         found["sides with variables"] = sum(bool(side.variables) for side in tree.args)
@@ -103,10 +101,8 @@ def _with_denominators(node: Formula) -> Formula:
     """The formula with each negative power written as a fraction."""
     args = tuple(map(_with_denominators, node.args))
     if node.op == "^" and args[1].op == "-" and not args[1].variables:
-        exponent = args[1].args[0]
-        return quotient(
-            Formula("number", text="1"), args[0] if exponent.number == 1 else Formula("^", (args[0], exponent))
-        )
+        base, exponent = args[0], args[1].args[0]
+        return quotient(Formula("number", text="1"), base if exponent.number == 1 else Formula("^", (base, exponent)))
     return product(list(args)) if node.op == "*" else Formula(node.op, args, node.text)
 
 
@@ -128,7 +124,7 @@ def _polynomial_traits(tree: Formula) -> Counter[str]:
 
 
 def _is_minus_one_times(node: Formula) -> bool:
-    """As in `-1(x-2)(x-3)`, which is how some books factor."""
+    """Whether a product is like `-1(x-2)(x-3)`, which is how some books factor."""
     return node.args[0].number == 1 and all(as_power(factor)[0].op == "+" for factor in node.args[1:])
 
 
@@ -184,7 +180,7 @@ def _coefficients(node: Formula) -> tuple[list[Fraction | None], list[Fraction |
 
 
 def _content(node: Formula) -> int:
-    """The whole number that can be taken out of a formula at sight."""
+    """Return the whole number that can visibly be factored out, such as 3 for `3x+6`."""
     if node.op == "+":
         return math.gcd(*map(_content, node.args))
     return math.prod(_whole(factor) or 1 for factor in node.factors)
@@ -201,7 +197,7 @@ def _degree(node: Formula) -> int:
 
 
 def _size(node: Formula) -> int:
-    """It grows with a formula's length and with its numbers."""
+    """Return a measure that grows with a formula's length and with the size of its numbers."""
     return sum(1 if part.number is None else part.number.numerator * part.number.denominator for part in node.walk())
 
 

@@ -1,4 +1,4 @@
-"""A formula as it was written, with nothing simplified, and its value in floating point."""
+"""The tree of a formula as it was written, with nothing simplified, and its value in floating point."""
 
 import cmath
 import math
@@ -59,7 +59,7 @@ class Formula:
 
     @cached_property
     def key(self) -> str:
-        """The same for two formulas that differ only in their brackets and the order of terms and factors."""
+        """A text that is equal for formulas that differ only in brackets and in the order of terms and factors."""
         if not self.args:
             return self.text if self.number is None else str(self.number)
         keys = [arg.key for arg in self.args]
@@ -121,7 +121,7 @@ def close(one: complex | None, other: complex | None) -> bool:
 
 
 def negated(node: Formula, times: int) -> Formula:
-    """Signs that cancel leave a pair, since cancelling them is a step."""
+    """Apply minus signs. An even number of them leaves two, because cancelling them is a step of work."""
     for _ in range(times and 2 - times % 2):
         node = Formula("-", (node,))
     return node

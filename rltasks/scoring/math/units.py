@@ -1,4 +1,4 @@
-"""Telling a quantity's unit, or the name of what it counts, from the rest of it."""
+"""Separating a number from its unit, or from the name of what it counts."""
 
 import math
 import re
@@ -57,13 +57,13 @@ _ASKED = re.compile(r"\b(?:how many|number of) (?:more |fewer |square |cubic )?(
 
 
 class Quantity(NamedTuple):
-    body: str  # compact
+    body: str  # the value, in compact notation
     unit: tuple[str, ...] = ()
     scale: int = 1
 
 
 def quantity(text: str, expected: tuple[str, ...] = (), question: str = "") -> Quantity:
-    """Split normalized text. `2m` has a variable, unless `m` is in the `expected` unit or the question has metres."""
+    """Split normalized text into value and unit. The `m` of `2m` is a unit only if `expected` or in the question."""
     last = _one_quantity(text, expected, question)
     if last.unit and len(items := split_outside_brackets(text, ",")) > 1:  # `3 cm, 4 cm`
         each = [_one_quantity(item, last.unit, question) for item in items]
@@ -118,7 +118,7 @@ def _one_quantity(text: str, expected: tuple[str, ...], question: str) -> Quanti
 
 
 def _unbracketed(remark: re.Match[str]) -> str:
-    """The apples of `9 (apples)` as text. `9 (a-b)` is a product, and `9 (C)` names an option."""
+    """Turn the `(apples)` of `9 (apples)` into text. `9 (a-b)` is a product, and `9 (C)` names an option."""
     words = re.findall("[a-zA-Z]+", remark[1])
     named = any(is_word(word) or _COUNTED_NAME.match(word) for word in words)
     symbol = (remark[1] in _ALIASES or _SYMBOL.fullmatch(remark[1])) and remark[1].lower() not in ("a", "b", "c", "f")
@@ -151,7 +151,7 @@ def _unit_words(token: re.Match[str], expected: tuple[str, ...], in_unit: bool, 
 
 
 def _is_plural(letters: str, question: str) -> bool:
-    """Such as `pts`, or `ads` if the question has ads."""
+    """Whether letters read as a plural noun, such as `pts`, or `ads` if the question mentions ads."""
     plural = len(letters) > 2 and letters.endswith("s")
     return plural and (list(letters) != sorted(letters) or _canonical(letters) in _words_of(question))
 
@@ -174,7 +174,7 @@ def _is_symbol(word: str, before: str, in_unit: bool, question: str) -> bool:
 
 
 def _is_variable(letters: str, question: str) -> bool:
-    """Whether the question has them in a formula or on their own, and not only as in `5 m`, `(in m)` and `km/h`."""
+    """Whether the question uses the letters as a variable, and not only as in `5 m`, `(in m)` or `km/h`."""
     alone = rf"(?<![\w'’./~{{\\])(?<![\d$}}{{] )(?<!\d\$)(?<!\bin ){letters}\b(?![./]\w)|\bin {letters} [a-z]"
     return re.search(rf"{alone}|[-+=^*] ?\d*{letters}\b|(?<![a-zA-Z]){letters} ?[-+=*_]", question) is not None
 
@@ -196,7 +196,7 @@ def _only_labels(words: list[str], question: str) -> bool:
 
 @lru_cache(maxsize=1024)
 def _words_of(question: str) -> frozenset[str]:
-    """Its words, except shares such as the quarters in "three quarters of"."""
+    """Collect the question's words, except fractions such as the quarters in "three quarters of"."""
     words = re.findall(rf"(?<![\\\w])({_WORD})( of\b)?", question)
     parts = [(_canonical(part.rstrip(".")), share) for word, share in words for part in {word, *word.split("-")}]
     return frozenset(name for name, share in parts if not (share and _IS_A_NUMBER.fullmatch(name)))
@@ -204,7 +204,7 @@ def _words_of(question: str) -> frozenset[str]:
 
 @lru_cache(maxsize=1024)
 def _units_of(question: str) -> frozenset[str]:
-    """The units that it spells out, or writes after a number or "in"."""
+    """Collect the units that the question spells out, or writes after a number or "in"."""
     found = re.findall(r"(?:\d\$? ?|\bin \$?|\\(?:text|mathrm) ?\{[ ~]?)([a-zA-Z]+)\b|([a-zA-Z]{3,})", question)
     return frozenset(_canonical(symbol or word) for symbol, word in found)
 

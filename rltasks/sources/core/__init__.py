@@ -55,7 +55,7 @@ def _load_generated(name: str, ladder: bool, *, config: Mapping[str, Any] | None
 
 def _check_needs(name: str) -> None:
     if name in _NEED_PYGGP and find_spec("pyggp") is None:
-        raise MissingExtra(f"core:{name} needs the `pyggp` package, which is installed from its Git repository.")
+        raise MissingExtra(f"core:{name} needs the `pyggp` package. Install it from its Git repository.")
     if name in _NEED_SET_MM:
         from appdirs import user_data_dir
 

@@ -1,4 +1,4 @@
-"""Judges of formulas, which upstream hands to sympy's `eval`. Here they are parsed, and compared at fixed points."""
+"""Judges for answers that are formulas. They parse the answer and compare values at fixed points, without `eval`."""
 
 import functools
 import re
@@ -68,7 +68,7 @@ def _has_names(tree: Expression) -> bool:
 
 
 def _fingerprint(tree: Expression) -> tuple[Fraction, ...]:
-    """A polynomial's values at three points, which stand for it."""
+    """Evaluate a polynomial at three fixed points, which is enough to tell it from another."""
     for node in tree.walk():
         if node.kind == "**" and _has_names(node.parts[0]) and not 0 <= exact_value(node.parts[1]) <= MAX_POWER:
             raise Unreadable
@@ -173,7 +173,7 @@ def _same_numbers(answer: str, problem: Problem) -> bool:
 
 
 def _factorisation(answer: str, problem: Problem) -> bool:
-    """The same product, of the reference's irreducible factors up to their signs."""
+    """Accept the same polynomial, written as the reference's irreducible factors up to their signs."""
 
     def factors(text: str) -> list[tuple[Fraction, ...]]:
         found = [(_fingerprint(base), power) for base, power in _factors(_parse(text))]
@@ -218,7 +218,7 @@ def _cofactors(answer: str, problem: Problem) -> bool:
 
 
 def _general_solution(answer: str, problem: Problem) -> bool:
-    """A family that solves the equation on some interval, for several constants that each change it."""
+    """Accept a family that solves the equation on some interval, if each of its constants changes it."""
     family = _parse(_right_side(answer, r"y(?:\(x\))?"))
     sides = [_parse(side) for side in problem.data["ode"].replace("y''", "D_2").replace("y'", "D_1").split("=")]
     used = sorted({node.value for node in family.walk() if node.kind == "name"} & {"C", "c", "C_1", "C_2"})

@@ -1,7 +1,7 @@
-"""Judging reasoning-core's answers, each against what its question asks.
+"""Judges for reasoning-core's answers. A judge takes an answer and a problem, and returns a score from 0 to 1.
 
-A judge takes an answer and a problem. Those here take linear time and import nothing of reasoning-core, so they run in
-the caller's process. They stand in for scorers that find the gold inside any text, or refuse another spelling of it.
+These judges take linear time and don't import reasoning-core, so they run in the calling process. They replace
+upstream's scorers, which may find the reference inside any text, or refuse another spelling of it.
 """
 
 import ast
@@ -95,7 +95,7 @@ def value_or_string(answer: str, problem: Problem) -> float:
 
 
 def scalar(answer: str, problem: Problem) -> float:
-    """A number, with upstream's credit for a near one. Digits that the question spaces must be spaced."""
+    """Compare numbers, with upstream's partial credit for a near one. Spaced digits, as in `1 2`, stay spaced."""
     given, wanted = parse_number(answer), parse_number(gold(problem))
     if wanted is None:
         return label(answer, problem)
@@ -185,7 +185,7 @@ def successors(answer: str, problem: Problem) -> float:
 
 
 def path(answer: str, problem: Problem) -> float:
-    """The shortest path, and the first of equals where the question says so. Another path earns by its cost."""
+    """Accept the shortest path; the first in lexicographic order, if asked. Other paths get partial credit by cost."""
     if words(answer, problem):
         return 1.0
     costs = {(str(edge[0]), str(edge[1])): edge[2] if edge[2:] else 1 for edge in problem.data.get("edges", ())}
@@ -199,7 +199,7 @@ def path(answer: str, problem: Problem) -> float:
 
 
 def _literal(text: str, problem: Problem) -> Any:
-    """Python data as written, which is read and not run; None for anything else."""
+    """Read a Python literal without running anything. Return None for other text."""
     text = text.replace("\\{", "{").replace("\\}", "}")
     if text in ("{}", "∅", "\\emptyset"):
         return set()
@@ -212,7 +212,7 @@ def _literal(text: str, problem: Problem) -> Any:
 
 
 def _typed(value: Any, loose: bool = False) -> Any:
-    """A value in which True differs from 1 and, unless `loose`, a tuple from a list."""
+    """Wrap a value so that True differs from 1 and, unless `loose` is set, a tuple differs from a list."""
     if isinstance(value, list | tuple):
         return (loose or type(value), *(_typed(item, loose) for item in value))
     return str(value).encode() if isinstance(value, bool) else value
@@ -238,7 +238,7 @@ def valuations(answer: str, problem: Problem) -> float:
 
 
 def set_value(answer: str, problem: Problem) -> float:
-    """A set earns by its overlap with the right one. Other results are right or wrong."""
+    """Score a set by its overlap with the right one. Any other result is simply right or wrong."""
     if not isinstance(wanted := _literal(gold(problem), problem), set):
         return python_value(answer, problem)
     given = _literal(answer, problem)

@@ -1,7 +1,7 @@
-"""What makes two of a task's problems the same problem, so that they fall in the same split. Runs in the workers.
+"""The keys of reasoning-core's problems. Problems with the same key fall in the same split. Runs in the workers.
 
-Each function describes a problem, given its metadata with the `question` and `answer` added. The description must
-follow from the question alone: one question with two keys could be in both splits. A task that is not listed has one
+Each function describes a problem, given its metadata plus its `question` and `answer`. The description must follow from
+the question alone, because one question with two keys could be in both splits. A task that is not in `KEYS` has one
 wording, or so many problems that none recurs, and its question is its key.
 """
 
@@ -27,12 +27,12 @@ def key_of(name: str, metadata: Facts, problem: Problem) -> str | None:
 
 
 def _lines(lines: list[str], names: str) -> object:
-    """Lines in any order, under any of the names that the pattern matches."""
+    """Describe lines, ignoring their order and the choice of the names that match the pattern `names`."""
     return anonymous(map(tokens, lines), re.compile(names).fullmatch)
 
 
 def _code(text: str) -> object:
-    """A text whose words may all be exchanged for others."""
+    """Describe a text, ignoring the choice of its identifiers."""
     return _WORD.sub("", "".join(text.split())), renamed(_WORD.findall(text))
 
 

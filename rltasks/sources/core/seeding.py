@@ -1,7 +1,7 @@
-"""Making reasoning-core's generators a pure function of a seed. This runs in workers only.
+"""Making reasoning-core's generators depend on a seed and nothing else. Runs in the workers.
 
-Upstream reseeds from the operating system, keeps state between problems, reads the date, and races the clock. Its
-`generate_example` adds an alarm, `git` and a tokenizer that downloads, so generators are called beneath it.
+Upstream reseeds from the operating system, keeps state between problems, reads the date and has wall-clock timeouts.
+Its `generate_example` also sets an alarm, runs `git` and downloads a tokenizer, so rltasks calls `generate_entry`.
 """
 
 import datetime
@@ -48,7 +48,7 @@ def _repair(module: str) -> None:
 
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
-    """Inside, all randomness follows from `seed`, and nothing that ran earlier shows."""
+    """Make all randomness inside the block follow from `seed`, whatever ran before."""
     import numpy as np
     from faker import Faker
 
@@ -57,7 +57,7 @@ def seeded(seed: int) -> Iterator[None]:
     made: Counter[str] = Counter()
 
     def or_derived(value: Any, depth: int) -> Any:
-        """A new generator's seed. Each module counts its own, as some make theirs only on first use."""
+        """Seed a new generator. Each module has its own counter, as some create generators only on first use."""
         if value is not None:
             return value
         made[caller := sys._getframe(depth).f_globals.get("__name__", "")] += 1
@@ -86,7 +86,7 @@ def seeded(seed: int) -> Iterator[None]:
 
 @contextmanager
 def fresh_solver() -> Iterator[None]:
-    """Which model z3 finds depends on the ids of its terms, and so on earlier terms and on when they were freed."""
+    """Give z3 a new context, and pause garbage collection. Its results depend on which terms were freed when."""
     from z3 import z3
 
     with without_collections(), patch.object(z3, "_main_ctx", None):
@@ -94,7 +94,7 @@ def fresh_solver() -> Iterator[None]:
 
 
 def _fix_words(module: Any) -> None:
-    """The vocabulary is drawn on import, which may have happened before."""
+    """Redraw the vocabulary with a fixed seed. Upstream draws it on import, perhaps before any seeding."""
     module.fake.seed_instance(0)
     module.wordlist[:] = module.fake.words(nb=len(module.wordlist), unique=True)
 
@@ -108,7 +108,7 @@ def _fix_grammars(module: Any) -> None:
 
 
 def _fix_tables(module: Any) -> None:
-    """Dates don't follow the calendar, rows come in one order, and no query is kept whose order has a tie."""
+    """Make tables independent of today's date and of threads, and drop queries whose `ORDER BY` has a tie."""
     connect, sample_query = module.duckdb.connect, module.sample_query
 
     def untied_query(connection: Any, config: Any) -> tuple[Any, ...]:
@@ -132,8 +132,8 @@ def _fix_tables(module: Any) -> None:
     module.make_statistics_display_dataframe = lambda table: display(table[random.sample(list(table), table.shape[1])])
 
 
-def _excuse_banks(module: Any) -> None:
-    """The first problem of each degree lists every formula of that degree. Each list gets a deadline of its own."""
+def _extend_deadline(module: Any) -> None:
+    """Restart the worker's deadline before listing all formulas of a degree, which is slow but done once."""
     candidate_pool = module.candidate_pool
 
     @functools.cache
@@ -151,7 +151,7 @@ def _cache_domains(module: Any) -> None:
 
 
 def _keep_meanings(module: Any) -> None:
-    """A rule has up to six wordings, and the metadata holds only the one that was drawn."""
+    """Record the logic behind each sentence, for the problem's key. The metadata has only the wording."""
 
     def kept(write: Any) -> Any:
         def write_and_keep(meaning: Any, *args: Any, **options: Any) -> Any:
@@ -169,7 +169,7 @@ def _wait_for_z3(module: Any) -> None:
 
 
 def _limit_sympy_by_size(module: Any) -> None:
-    """Upstream gives sympy one second, so a busy machine makes other problems than an idle one."""
+    """Limit sympy by an expression's size. Upstream's one-second limit depends on the machine's load."""
     import sympy
     from sympy.integrals.manualintegrate import manualintegrate
 
@@ -187,7 +187,7 @@ _REPAIRS = {
     "regex": _fix_words,
     "logic_depth": _keep_meanings,
     "table_qa": _fix_tables,
-    "sequential_induction": _excuse_banks,
+    "sequential_induction": _extend_deadline,
     "set_operations": _cache_domains,
     "coreference": _wait_for_z3,
     "math_inverse": _limit_sympy_by_size,

@@ -1,4 +1,4 @@
-"""Judges that use upstream's parsers and simulators, which are sound. They run in workers."""
+"""Judges that use upstream's own parsers and simulators. They run in the workers."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""reasoning-core's tasks: which judge each has, and making its problems."""
+"""Generating reasoning-core's problems, and choosing the judge that scores each task."""
 
 import dataclasses
 import json
@@ -54,7 +54,7 @@ _QUICK: dict[judges.Judge, str] = {
     judges.value_or_string: "attribute_grammar",
 }
 QUICK_JUDGES = {name: judge for judge, names in _QUICK.items() for name in names.split()}
-# Judges of answers in which any word or sign could be part of the answer, so that none is a name or a unit.
+# For these judges every word and sign may be part of the answer, so no label or unit is removed.
 _LITERAL = (judges.continuation, judges.string, judges.syntax_error, judges.term, judges.transduced)
 
 # Judges that need a worker: the module of this package that has a function named after the task.
@@ -85,7 +85,7 @@ def data_of(name: str, metadata: Mapping[str, Any]) -> dict[str, Any]:
 
 
 class CoreScorer(Task):
-    """Scores a problem of any task. One that has no judge here is compared with its reference."""
+    """Scores a problem of any reasoning-core task. A task without a judge is compared with its reference."""
 
     def __init__(self, name: str) -> None:
         self.task, self.name = name, f"core:{name}"
@@ -179,7 +179,7 @@ def _kind(value: Any) -> str:
 
 
 def _is_sound(problem: Problem) -> bool:
-    """The problem is of a sane length, its answer fits in a box, and its judge accepts that answer."""
+    """Whether the problem is not too long, its reference has balanced braces, and its judge accepts that."""
     answer = judges.gold(problem)
     if not answer or max(len(problem.question), len(answer)) > MAX_CHARACTERS:
         return False

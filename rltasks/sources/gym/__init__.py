@@ -1,6 +1,7 @@
-"""reasoning-gym's tasks. Only worker processes import reasoning_gym, which is slow and changes global state.
+"""reasoning-gym's tasks. Only workers import reasoning_gym, because it is slow to load and changes global state.
 
-Upstream makes the items. Each task has a `Rule`, in the module of its theme, that repairs them and scores answers.
+reasoning-gym, called "upstream" in this package, generates the items. Each task has a `Rule` that repairs its items and
+scores its answers. The rules are grouped by theme, in modules such as `arithmetic` and `grids`.
 """
 
 import json
@@ -30,17 +31,17 @@ RULES = {
     for name, rule in theme.RULES.items()
 }
 
-UPSTREAM_SIZE = 500  # upstream's default. Only acre's items depend on the size,
-ACRE_SIZE = 5  # and this is the least that has all three of its regimes.
-TRIALS = 64  # items that may fail before a user's config is taken for the cause
+UPSTREAM_SIZE = 500  # upstream's default dataset size, on which only acre's items depend
+ACRE_SIZE = 5  # the least size at which acre has all three of its kinds of item
+TRIALS = 64  # a user's config is refused if this many items in a row fail
 CHECK_TIMEOUT = 60.0
 QUICK_LENGTH = 20_000  # characters; a longer answer goes to a worker, where the deadline holds
 
 
 class GymTask(Task):
     scratch = True
-    global_random = False  # `item_of` seeds them
-    generate_timeout = 30.0  # a last resort: searches are bounded by counts
+    global_random = False  # `item_of` seeds the global generators itself
+    generate_timeout = 30.0  # a last resort, as `upstream.BUDGETS` already limits searches
 
     def __init__(self, name: str, configs: list[Config]) -> None:
         self.name, self.configs, self.levels = name, configs, len(configs)
@@ -60,9 +61,9 @@ class GymTask(Task):
         return None
 
     def entry(self, config: Mapping[str, Any], seed: int, index: int) -> tuple[Problem | None, dict[str, Any]]:
-        """Upstream's `create_dataset(name, seed=seed, **config)[index]`: a problem unless it is broken, and metadata.
+        """Make upstream's item `create_dataset(name, seed=seed, **config)[index]`. Call this only in a worker.
 
-        Run it in a worker. As upstream's does, this config may hold a `size`.
+        Return the problem, or None if the item is broken, and the item's metadata. `config` may include `size`.
         """
         options = to_json(config)
         size = options.pop("size", UPSTREAM_SIZE)
@@ -94,7 +95,7 @@ class GymTask(Task):
         item = item_of(self.name, dataset, rng.getrandbits(32), index, ACRE_SIZE)
         require(within_bounds(self.name, config, item.metadata), "its items fall outside the bounds")
         problem = self._problem(item, drawn=True)
-        require(problem.answer != "", "the right answer is empty, so saying nothing would pay")
+        require(problem.answer != "", "the right answer is empty, so an empty reply would be rewarded")
         problem.key = key_of(self.name, item)
         return problem
 
@@ -118,7 +119,7 @@ def names() -> list[str]:
 
 
 def load(name: str, ladder: bool, *, config: Mapping[str, Any] | None = None) -> GymTask:
-    """The task with upstream's defaults under `config`, or with `ladder`, its curriculum's levels under `config`."""
+    """Load a task with `config` applied to upstream's defaults or, if `ladder` is set, to each curriculum level."""
     scorer = load_scorer(name)
     if not ladder and not config:
         return GymTask(name, [{}])
@@ -138,7 +139,7 @@ def load_scorer(name: str) -> GymTask:
 
 
 def _plan(task: GymTask, ladder: bool, config: Config) -> list[Config]:
-    """The config of each level. Upstream validates little, so a user's config must also prove that it gives items."""
+    """Return each level's config. Upstream validates little, so a user's config is tested by generating from it."""
     levels, errors = [], []
     for level in ladder_of(task.name, config) if ladder else [to_json(typed(task.name, config))]:
         try:

@@ -23,7 +23,7 @@ Monomial = tuple[tuple[str, int], ...]
 
 
 def expanded_polynomial(tree: Expression) -> dict[Monomial, Fraction]:
-    """The coefficient of each monomial, for a polynomial with nothing left to multiply out or collect."""
+    """Return each monomial's coefficient. Raise `Unreadable` if terms are left to expand or collect."""
     terms: dict[Monomial, Fraction] = {}
     for term in tree.parts if tree.kind == "+" else [tree]:
         sign, numbers, powers = 1, [], {}
@@ -61,7 +61,7 @@ def _repair_roots(item: GymItem) -> None:
 
 
 def _roots(answer: str, problem: Problem) -> float:
-    """The question says both to round and to round down, so either is right. A repeated root may be repeated."""
+    """Accept roots that are rounded or cut, since the question says both. A repeated root may be listed again."""
     roots = problem.data["roots"]
     answer = re.sub(rf"\b{problem.data['variable']}(?:_?\d|_\{{\d\}})? ?(?:=|≈|\\approx) ?", "", answer)
     answer = re.sub(r"(?:±|\\pm) ?([\d.]++)", r"-\1, \1", re.sub(r"\band\b|\bor\b|;", ",", answer))
@@ -132,7 +132,7 @@ def _repair_24(item: GymItem) -> None:
 
 
 def _reaches_target(answer: str, problem: Problem) -> float:
-    """Each offered number once, joined by the offered operators alone."""
+    """Accept an expression that uses each offered number once, and only the offered operators."""
     nodes = list((tree := parse_expression(answer)).walk())
     operators = set(problem.data.get("operators", "+-*/"))
     for node in nodes:  # a subtraction is a sum with a negated part, and a division a product with an inverted one

@@ -50,7 +50,7 @@ def _repair_sum(item: GymItem) -> None:
 
 
 def _repair_decimal(item: GymItem) -> None:
-    """Upstream rounds after every operation, and half to even. Its result stays right, as one reading."""
+    """Round once, half up. Upstream rounds after every operation, half to even, which is accepted too."""
     value = _exact(item.question.splitlines()[-1].removesuffix(" = ?"))
     item.data = {"digits": item.dataset.config.precision, "stepwise": item.answer}
     item.answer = f"{_significant(value, item.data['digits']):f}"
@@ -81,7 +81,7 @@ def _power(answer: str, problem: Problem) -> float:
 
 
 def _repair_format(item: GymItem) -> None:
-    """Candidates have three decimal places, and are printed with rounding noise. Either form names the winner."""
+    """Record how the right candidate is printed, with its rounding noise, so that either form is accepted."""
     facts = item.metadata
     shown = [(round(number(text), 3), text) for text in facts["formatted_candidates"]]
     best = (max if facts["size"] == "largest" else min)(value for value, _ in shown)
@@ -106,7 +106,7 @@ def _lowest_terms(answer: str, problem: Problem) -> float:
 
 
 def _probability(answer: str, problem: Problem) -> float:
-    """Exact, or rounded to at least four places and three significant digits. Rounding never gives certainty."""
+    """Accept the exact value, or one rounded to 4 or more places and 3 significant digits, but never to 1."""
     exact = Fraction(problem.data["rational"]["numerator"], problem.data["rational"]["denominator"])
     top, bottom = fraction(bare := answer.removesuffix("%"))
     given = top / bottom / (1 if bare == answer else 100)

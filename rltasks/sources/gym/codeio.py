@@ -70,7 +70,7 @@ def guard(run: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _repair(item: GymItem) -> None:
-    """Only running the program on the model's text could tell whether another input is feasible, so none is asked."""
+    """Keep only items that ask for an output. Checking a predicted input would mean running the model's text."""
     require("Can you predict the output" in item.question, "it asks for an input, and many are feasible")
     require(item.metadata["input_data"], "the program failed")
     require(len(item.answer) <= MAX_OUTPUT, "the output is too long")

@@ -1,4 +1,4 @@
-"""A task's config as JSON data, and as the dataclass that upstream wants. Runs in the workers."""
+"""Converting a task's config between JSON data and upstream's dataclass. Runs in the workers."""
 
 import dataclasses
 import math
@@ -14,7 +14,7 @@ Config = dict[str, Any]
 
 RESERVED = {
     "seed": "pass `seed` to make or mix, which also keeps training and test problems apart",
-    "size": "pass the size to env.dataset",
+    "size": "pass the number of rows to `env.dataset`",
 }
 
 # Options whose default doesn't show their type, with a value that does.
@@ -25,7 +25,7 @@ _EXAMPLES: dict[tuple[str, str], Any] = {
 
 
 def to_json(value: Any) -> Any:
-    """The value with only JSON's types in it. Sets are sorted; keys and unknown objects become text."""
+    """Convert a value to JSON's types. Sets are sorted, and keys and unknown objects become text."""
     if isinstance(value, Enum):
         return to_json(value.value)
     if value is None or type(value) in (str, int, bool):
@@ -56,7 +56,7 @@ def config_class(name: str) -> Any:
 
 
 def typed(name: str, config: Mapping[str, Any]) -> Config:
-    """The options with the types that upstream expects, or an error that names the one at fault."""
+    """Convert the options to the types that upstream expects. A `ConfigError` names any option that doesn't fit."""
     return _typed_fields(name, config_class(name), config)
 
 
@@ -99,7 +99,7 @@ def _typed_fields(name: str, cls: Any, config: Mapping[str, Any]) -> Config:
 
 
 def _like(example: Any, value: Any, name: str, key: str) -> Any:
-    """`value` as the type of `example`."""
+    """Convert `value` to the type of `example`."""
     kind = type(example)
     if isinstance(example, Enum):
         members = {member.value: member for member in kind}

@@ -1,4 +1,4 @@
-"""The one short story from which several tasks take their sentences. A sentence has the same split in all of them."""
+"""The short story from which several tasks take their sentences. A sentence has the same split in all of them."""
 
 import re
 from functools import cache, lru_cache
@@ -65,7 +65,7 @@ def _words_by_split(shortest: int, longest: int) -> dict[Split, tuple[list[str],
 
 
 def jumble_one_split(item: GymItem) -> None:
-    """Upstream's runs of words start anywhere and overlap. These skip the sentences of the other split."""
+    """Redraw the words from the sentences of one split. Upstream's runs of words overlap across splits."""
     config, facts, rng = item.dataset.config, item.metadata, Random(item.seed + 1)
     facts["passage"] = sorted(facts["original_words"])
     pools = _words_by_split(config.min_word_len, config.max_word_len)

@@ -41,7 +41,7 @@ def _repair_board(item: GymItem) -> None:
 
 
 def _board(answer: str, problem: Problem) -> float:
-    """A config may draw cells with commas, quotes or brackets, and then they are no separators."""
+    """Compare cells. If the config's alphabet has commas, quotes or brackets, compare the exact text instead."""
     if not problem.data["plain"]:
         return answer == reference(problem).strip()
     wanted = grid(reference(problem))

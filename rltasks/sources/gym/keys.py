@@ -1,7 +1,7 @@
-"""What makes two of a task's problems the same problem, so that they fall in the same split.
+"""The keys of reasoning-gym's problems. Problems with the same key fall in the same split.
 
-Each function describes a repaired item. The description must follow from the question alone: one question with two
-keys could be in both splits. A task that is not listed has one wording, and its question is its key.
+Each function describes a repaired item. The description must follow from the question alone, because one question with
+two keys could be in both splits. A task that is not in `KEYS` has one wording, and its question is its key.
 """
 
 import re

@@ -1,4 +1,4 @@
-"""Upstream's curricula as ladders of narrow bands, with the user's config laid over each. Runs in the workers."""
+"""Turning upstream's curricula into levels, each a narrow range of difficulty. Runs in the workers."""
 
 from collections.abc import Callable
 
@@ -88,9 +88,10 @@ def _bands(name: str) -> list[Config]:
 
 
 def _overlay(name: str, band: Config, config: Config) -> Config:
-    """Where one of the user's bounds crosses the level's other bound, that one gives way.
+    """Apply the user's `config` to a level.
 
-    It moves onto the user's bound or, for a task that refuses equal bounds, back to upstream's default.
+    If a user's bound crosses the level's opposite bound, the level's bound moves to the user's. In a task that refuses
+    equal bounds, it goes back to upstream's default instead.
     """
     defaults = to_json(config_class(name)())
     values = defaults | band | config

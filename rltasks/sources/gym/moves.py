@@ -1,6 +1,6 @@
-"""Puzzles whose answer is a sequence of moves. It is played out, and one illegal move makes it wrong.
+"""Puzzles whose answer is a sequence of moves. The moves are played out, and one illegal move makes the answer wrong.
 
-Upstream skips illegal moves and stray text, so that one long enough answer solves many puzzles without being read.
+Upstream skips illegal moves and stray text, so one long, fixed answer can solve many of its puzzles.
 """
 
 import json
@@ -23,7 +23,7 @@ def _places(rows: Iterable[Iterable[str]], symbols: str) -> set[complex]:
 
 
 def _wanders(moves: Sized, needed: int) -> bool:
-    """Where the shortest solution isn't asked for, many times its moves are still a random search."""
+    """Whether a solution is so much longer than needed that it counts as a random search."""
     return len(moves) > 4 * needed + 40
 
 

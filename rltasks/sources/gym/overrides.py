@@ -1,6 +1,6 @@
-"""Where a drawn item's config differs from the user's. Numbered items stay upstream's.
+"""Config overrides for sampled items. Items that a server requests by index use upstream's config unchanged.
 
-Upstream accepts some keys and then ignores them, and some of its defaults give one answer nearly every time.
+They are needed because upstream ignores some config keys, and some of its defaults nearly always give the same answer.
 """
 
 import math
@@ -15,7 +15,7 @@ LEAST_HOLES = 4  # in modulo_grid, where a single hole could be guessed half the
 
 
 def config_overrides(name: str, config: Config, rng: random.Random) -> Config:
-    """Values for the keys that upstream reads in place of the ignored ones, and for those whose defaults won't do."""
+    """Return the config values that make ignored keys take effect, and that replace one-sided defaults."""
 
     def value(key: str) -> Any:
         return config.get(key, getattr(config_class(name), key))
@@ -38,7 +38,7 @@ def config_overrides(name: str, config: Config, rng: random.Random) -> Config:
 
 
 def within_bounds(name: str, config: Config, metadata: dict[str, Any]) -> bool:
-    """Whether an item is within those of the ignored bounds that the config sets."""
+    """Whether an item respects the bounds that `config` sets and that upstream ignores."""
     if name == "pool_matrix":
         return all(metadata[side] >= config.get(f"min_{side}", 0) for side in ("rows", "cols"))
     if name == "number_sequence":

@@ -1,4 +1,4 @@
-"""Strict readers for the shapes that answers take. Each reads the whole text in linear time, or raises `Unreadable`."""
+"""Strict parsers for numbers, lists, grids and moves. Each reads the whole text, or raises `Unreadable`."""
 
 import json
 import re
@@ -38,7 +38,7 @@ def unbracket(text: str) -> str:
 
 
 def items(text: str) -> list[str]:
-    """The items of a flat list, apart by commas or spaces, with or without brackets and quotes."""
+    """Split a flat list at commas or spaces. Brackets and quotes are optional."""
     return [unquote(item) for item in unbracket(text).replace(",", " ").split()]
 
 
@@ -60,7 +60,7 @@ def number_grid(text: str, height: int, width: int) -> list[list[Fraction | int]
 
 
 def json_value(text: str) -> Any:
-    """JSON, or the same with single quotes. A key given twice is a hedge."""
+    """Parse JSON, which may use single quotes. A repeated key is refused, because it offers two answers."""
     try:
         return json.loads(text if '"' in text else text.replace("'", '"'), object_pairs_hook=_unique)
     except (ValueError, RecursionError):
@@ -80,14 +80,14 @@ def list_of(kind: type, value: Any) -> list[Any]:
 
 
 def whole(pattern: str, text: str, flags: int = re.IGNORECASE) -> tuple[str, ...]:
-    """The groups of a pattern that spans the text."""
+    """Match a pattern against the whole text, and return its groups."""
     if not (match := re.fullmatch(pattern, text, flags | re.ASCII)):
         raise Unreadable
     return match.groups("")
 
 
 def steps(pattern: str, text: str, flags: int = re.IGNORECASE) -> list[tuple[str, ...]]:
-    """The groups of each repeat of a pattern, with nothing but spaces, commas or semicolons between the repeats."""
+    """Match a pattern repeatedly, and return each match's groups. Only spaces, commas or semicolons may lie between."""
     step = re.compile(rf"(?:{pattern})[\s,;]*+", flags | re.ASCII)
     found, at, text = [], 0, plain_quotes(text)
     while match := step.match(text, at):

@@ -1,10 +1,10 @@
-"""propositional_logic: which variables the premises force to be true or false.
+"""propositional_logic, which asks which variables the premises force to be true or false.
 
-Upstream asks for any conclusion, and items addressed by number still do. There, a conclusion must follow from the
-premises and be more than a copy of them, padded or not.
+Upstream asks for any conclusion, and so do the items that a server requests by index. For those, a conclusion must
+follow from the premises and be more than a copy of them, with or without padding.
 
-A formula is a variable's name, or a tuple of an operator and its operands. Its truth table is an integer with a bit for
-each assignment.
+A proposition is a variable's name, or a tuple of an operator and its operands. Its truth table is an integer with one
+bit for each assignment.
 """
 
 import re
@@ -106,7 +106,7 @@ class _Premises:
         return self._tables(formula)[0]
 
     def _tables(self, formula: Proposition) -> tuple[int, int]:
-        """The truth table, and the one left if each part that rewords a premise is true, and each denial false."""
+        """Return the truth table, and the table with each reworded premise set to true and each denied one to false."""
         if isinstance(formula, str):
             if (table := self.variables.get(formula) or self.variables.get(formula.upper())) is None:
                 raise Unreadable
@@ -118,12 +118,12 @@ class _Premises:
         return table, self.settled.get(table, rest)
 
     def _rewords_several(self, formula: Proposition, table: int) -> bool:
-        """Whether it means the same as some premises joined. Naming each variable once takes work, so that passes."""
+        """Whether it is equivalent to several premises joined. One that names each variable once is exempt."""
         joined = reduce(int.__and__, (premise for premise in self.tables if not table & ~premise), self.true)
         return joined == table and len(set(names := _mentions(formula))) < len(names)
 
     def _is_scattershot(self, table: int) -> bool:
-        """A weakening of one premise in three or more variables, one of them idle, would fit most problems."""
+        """Whether it weakens one premise with 3 or more variables, one needless. That fits most problems."""
         cores = []  # for each variable that matters, what is left if the formula must hold for both of its values
         for at, column in enumerate(self.variables.values()):
             if (low := table & column) != (high := table >> (1 << at) & column):
@@ -169,7 +169,7 @@ def _repair(item: GymItem) -> None:
 
 
 def _ask_for_values(item: GymItem) -> None:
-    """Any weakening of the premises is a conclusion, so no judge of upstream's question can demand reasoning."""
+    """Ask for the forced variables. Upstream's question can be answered by weakening any premise."""
     rng, variables = Random(item.seed + 1), item.metadata["variables"]
     denials = {ord(name): rng.choice(("", "¬")) + name for name in variables}  # upstream's premises favour "true"
     item.metadata["premises"] = [text.translate(denials).replace("¬¬", "") for text in item.metadata["premises"]]

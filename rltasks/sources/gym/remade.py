@@ -1,6 +1,6 @@
-"""Changes to generators whose items are so one-sided that dropping some can't balance them, or only slowly.
+"""Changes to generators whose answers are too one-sided to balance by dropping problems. Runs in the workers.
 
-Each class goes in front of upstream's dataset for drawn items. Numbered items stay upstream's. Runs in the workers.
+Each class is mixed into upstream's dataset class for sampled items, but not for items that a server requests by index.
 """
 
 import math
@@ -9,7 +9,7 @@ from typing import Any
 
 RawItem = dict[str, Any]
 
-REMAKE = "<remade>"  # a key that drawn items add to their config, to get these classes
+REMAKE = "<remade>"  # a config key that switches these classes on
 LARGEST_FACTOR = 100
 SCATTER = 2_654_435_761  # a large prime, whose multiples fall all over any shorter range
 PLANTED_SHARE = 0.97
@@ -32,7 +32,7 @@ class _ItemEditor:
 
 
 class _Gcd:
-    """Random numbers seldom share a factor, so these are multiples of one."""
+    """Draws multiples of one factor, because random numbers seldom share a factor."""
 
     config: Any
 
@@ -49,7 +49,7 @@ class _Gcd:
 
 
 class _Insertion(_ItemEditor):
-    """A random string seldom holds a pattern, so one is written over it."""
+    """Writes a pattern into the string, because a random string seldom holds one."""
 
     insertion_rules: list[tuple[str, str]]
     _get_answer: Any
@@ -64,7 +64,7 @@ class _Insertion(_ItemEditor):
 
 
 class _Holes(_ItemEditor):
-    """Nearly every cell is ❌, so each hole is as likely to hide either symbol."""
+    """Makes each hole equally likely to hide either symbol. Otherwise nearly every hole would hide ❌."""
 
     def edit(self, raw: RawItem, rng: Random) -> None:
         rows = [list(row) for row in raw["answer"].splitlines()]
@@ -79,7 +79,7 @@ class _Holes(_ItemEditor):
 
 
 class _Syllogism(_ItemEditor):
-    """Upstream has one order of terms, and so a handful of arguments. Any statement may be turned round here."""
+    """Swaps the terms of statements at random. Upstream has one order of terms, and so only a few arguments."""
 
     def edit(self, raw: RawItem, rng: Random) -> None:
         for name, place in (("premise1", "1. {}\n"), ("premise2", "2. {}\n"), ("conclusion", "\n{}?")):
@@ -90,7 +90,7 @@ class _Syllogism(_ItemEditor):
 
 
 class _Polynomial:
-    """Without a constant term, 0 is a root, and often the only one."""
+    """Redraws a polynomial that has no constant term, because 0 would be a root, and often the only one."""
 
     def _generate_polynomial_expr(self, *args: Any) -> Any:
         for _ in range(CONSTANT_TRIES):
@@ -101,7 +101,7 @@ class _Polynomial:
 
 
 class _Maze:
-    """Short paths are the likeliest, so the goal goes at a distance that is drawn first."""
+    """Draws the distance to the goal first. Otherwise most paths would be short."""
 
     config: Any
     seed: int

@@ -1,4 +1,4 @@
-"""What we add to each of upstream's tasks: a scorer, and a repair of its items."""
+"""`Rule`, which holds what rltasks adds to a reasoning-gym task: a scorer, and repairs to its items."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -36,8 +36,8 @@ class Rule(NamedTuple):
     verbatim: bool = False  # quotes and backslashes are part of the answer
     no_equations: bool = False  # the question forbids an equals sign, so the answer can't be restated
     unknown: str = ""  # the entry of the data that names the variable to solve for
-    note: str = ""  # a convention that the reference follows and upstream's question leaves out
-    reword: Callable[[GymItem], None] | None = None  # like `repair` and after it, but not for items addressed by number
+    note: str = ""  # added to the question, to state a convention that the reference follows
+    reword: Callable[[GymItem], None] | None = None  # runs after `repair`, except on items requested by index
 
     def value(self, answer: str, problem: Problem) -> float:
         try:
@@ -47,6 +47,7 @@ class Rule(NamedTuple):
 
 
 def require(condition: object, fault: str) -> None:
+    """Drop the current item unless `condition` holds. `fault` says what is wrong with it."""
     if not condition:
         raise BrokenItem(fault)
 
@@ -57,7 +58,7 @@ def reference(problem: Problem) -> str:
 
 
 def graded(right: bool, share: float | Fraction) -> float:
-    """1 if right, and otherwise partial credit."""
+    """Return 1 if the answer is right, and otherwise `share` as partial credit, kept below 1."""
     return 1.0 if right else min(float(share), MOST_PARTIAL) if share > 0 else 0.0
 
 

@@ -1,4 +1,4 @@
-"""number_sequence: only sequences are asked on whose next term every simple rule that fits agrees."""
+"""number_sequence, which keeps a sequence only if all simple rules that fit it agree on the next term."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -84,7 +84,7 @@ def next_terms(terms: Terms) -> set[int | Fraction]:
 
 
 def identity(item: GymItem) -> object:
-    """The shortest rule, since one rule's sequences are stretches of each other."""
+    """Use the shortest rule as the key, because the sequences of one rule overlap."""
     *shown, last = item.metadata["sequence"]
     return _by_steps(tuple(shown)).get(last, [shown[:3]])[0]
 

@@ -32,7 +32,7 @@ def _same_numbers(answer: str, problem: Problem) -> float:
 
 
 def _drop_if_shift_fits(item: GymItem) -> None:
-    """Examples in which nothing reaches the edge don't show whether the grid wraps round."""
+    """Drop an ambiguous item: if no example reaches the edge, the grid may or may not wrap round."""
 
     def shifted(cells: list[int], by: int, wraps: bool) -> list[int]:
         return [cells[(at - by) % len(cells)] if wraps or 0 <= at - by < len(cells) else 0 for at in range(len(cells))]
@@ -82,7 +82,7 @@ def _repair_order(item: GymItem) -> None:
 
 
 def _reword_order(item: GymItem) -> None:
-    """Upstream cuts its text at every full stop, which leaves fragments, and the marks around other sentences."""
+    """Drop fragments, and remove stray quote marks. Upstream leaves both by cutting at every full stop."""
     item.answer = " ".join(_without_marks(item.answer).split())
     require(not is_fragment(item.answer), "it is only part of a sentence")
     instruction, _, words = item.question.partition(": ")

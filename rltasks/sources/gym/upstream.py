@@ -17,7 +17,7 @@ from rltasks.sources.gym.configs import build
 from rltasks.sources.gym.remade import REMADE, REMAKE
 from rltasks.sources.gym.rule import BrokenItem, GymItem
 
-# Searches that can stall are bounded by a count of calls to a function in their loop, as a clock would differ by rank.
+# Searches that can stall: a function in the loop, and how often it may be called. A timeout would differ between ranks.
 BUDGETS = {
     "ab": ("algorithmic.ab", "compute_steps", 2000),
     "arc_1d": ("arc.arc_1d", "Random", 100_000),
@@ -43,7 +43,7 @@ class _Stalled(BaseException):
 
 @cache
 def _patch(name: str) -> None:
-    """Bound a task's generator. Items within the bound stay as they are."""
+    """Limit the work of a task's generator. Items that need less than the limit are unchanged."""
     if name in BUDGETS:
         path, attribute, _ = BUDGETS[name]
         owner = resolve_name(f"reasoning_gym.{path}")
@@ -79,7 +79,7 @@ def _small(apply: Callable[..., int]) -> Callable[..., int]:
 
 @lru_cache(maxsize=1024)
 def dataset_of(name: str, config: str) -> Any:
-    """Upstream's dataset for a config in JSON. Some take seconds to build, so one serves every seed."""
+    """Build upstream's dataset for a config in JSON. That can take seconds, so it is reused for every seed."""
     from reasoning_gym.factory import DATASETS
 
     _patch(name)
