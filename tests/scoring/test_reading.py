@@ -84,6 +84,11 @@ def test_plain_reads_prose(reply, reference, answer):
     assert Reader("plain").read(reply, reference=reference).answer == answer
 
 
+@pytest.mark.parametrize("opener", ["<answer>", "\\boxed{"])
+def test_a_long_run_of_unclosed_marks_hides_no_answer(opener):
+    assert Reader().read(opener * 100_000 + "<answer>4</answer>" + opener * 100_000).answer == "4"
+
+
 def test_boxed_asks_for_one_box():
     replies = ["So \\boxed{4}.", "\\boxed{3} \\boxed{4}", "<answer>4</answer>"]
     assert [Reader("boxed").read(reply).well_formed for reply in replies] == [True, False, False]

@@ -35,6 +35,11 @@ EXAMPLES = [
     ("equation_system", "-4", {"query_variable": "X1"}, ["X1 = -4", "X_1=-4"], ["4", "X2 = -4", "X1 = 3 or X1 = -4"]),
     ("equation_system", "No solution", {}, ["no solution", "'No solution'"], ["Multiple solutions", "0"]),
     ("coreference", "John", {}, ["john"], ["Mary John", "Mary, John"]),
+    ("reference_tracking", "x2", {}, ["X2"], ["x1 x2", "x22"]),
+    ("analogical_case_matching", "None", {}, ["none"], ["M1"]),  # a missing answer is not the word "None"
+    ("most_probable_outcome", "equal", {}, ["Equal"], ["A"]),
+    ("math_word_problem", "12", {}, ["12.0"], ["11", "13"]),
+    ("equation_system", "7", {}, [], ["6", "8"]),
     ("belief_tracking", "bin", {}, ["the bin"], ["the", "box or bin"]),
     ("qualitative_causal_reasoning", "no_effect", {}, ["No effect"], ["effect"]),
     ("metamath_core_select", "C", {}, ["c"], ["A B C"]),
@@ -72,6 +77,7 @@ EXAMPLES = [
     ("regex_reasoning", "a", REGEXES, ["b", '"c"'], ["ab", "d", "a or b"]),
     ("lambda_reduction", r"(\x0.x0)", {}, ["λy.y", r"\lambda z. z"], [r"(\f.f) (\x.x)", r"\x.y", "(" * 5000]),
     ("function_manipulation", "-5/6", {}, [r"-\frac{5}{6}", "- 5 / 6"], ["-10/12", "1/6 - 1", "-5/0", "1e999999999"]),
+    ("function_manipulation", "3", {}, [], ["9**9**9**9", "99999999!"]),
     (
         "function_manipulation",
         "1/2*x^2 + x",
@@ -171,6 +177,12 @@ def test_partial_credit_is_for_attempts_only(task, reference, metadata, near, cr
     answers = [near, "nan", "None", "I do not know", f"not {reference}"]
     found = scores(task, reference, metadata, answers, "s ::= 'a' 'b'", partial_credit=True)
     assert found == pytest.approx([credit, 0, 0, 0, 0], abs=1e-3)
+
+
+def test_a_proof_must_be_whole():
+    lines = PROOF.splitlines()
+    cut_short = ["\n".join(lines[:2]), "\n".join(line.partition("=>")[0] + "=>" for line in lines)]
+    assert scores("logic_derivation", PROOF, {}, cut_short, partial_credit=True) == [0, 0]
 
 
 def test_no_judge_raises_on_mangled_answers():

@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -99,6 +100,15 @@ def test_levels_and_config_shape_the_problems():
 def test_a_bad_config_names_the_cause(config, message):
     with pytest.raises(rltasks.ConfigError, match=message):
         rltasks.make("core:arithmetics", config)
+
+
+def test_a_level_does_not_stick_and_generation_works_off_the_main_thread():
+    def questions_at(level):
+        return list(rltasks.make("core:dynamic_programming", levels=level).dataset(4)["question"])
+
+    with ThreadPoolExecutor(1) as pool:
+        easy, hard, again = pool.map(questions_at, [0, 5, 0])
+    assert easy == again != hard
 
 
 def test_other_tasks_keep_their_decimal_precision():
