@@ -24,6 +24,7 @@ _THINK = re.compile(  # one fixed first character lets the search skip through t
     r"|(?P<end>/(?:think|thinking|seed:think)>|channel\|>|\|channel\|>final<\|message\|>))"
 )
 _BOX = re.compile(r"\\(?:boxed|fbox) ?\{")
+_SHALLOW_BOX = re.compile(rf"{_BOX.pattern}((?:[^{{}}\\]|\\.|\{{[^{{}}\\]*\}})*+)\}}")  # the common case, in one step
 _BOX_OR_BRACE = re.compile(rf"{_BOX.pattern}|\\.|[{{}}]", re.DOTALL)
 _ECHOES = (re.compile(rf"{_BOX.pattern}\s*+\}}"), re.compile(r"<answer>\s*+</answer>"))
 _LAYOUT = r"(?:[\s$*~{}]|\\[ ,;:!()\[\]]|\\(?:q?quad|text(?:rm|bf)?|mathrm|mbox))*+"
@@ -111,7 +112,9 @@ def visible_text(completion: Completion, opening: str = "") -> tuple[str, bool]:
         completion = _content(reply)
         if any(reply.get(key) is not None for key in ("reasoning_content", "reasoning", "thinking")):
             opening = ""  # the parser has already taken the block that the prompt opened
-    text = (opening + completion).replace("[THINK]", "<think>").replace("[/THINK]", "</think>")
+    text = opening + completion
+    if "[" in text:
+        text = text.replace("[THINK]", "<think>").replace("[/THINK]", "</think>")
     kept: list[str] = []
     start, thinking, blocks = 0, False, 0
     for tag in _THINK.finditer(text):
@@ -145,6 +148,8 @@ def _last_marks(text: str) -> tuple[str, list[_Mark]]:
 
 def _boxes(text: str, start: int) -> list[_Mark]:
     """Find the boxes that are closed and are not inside another box."""
+    if (box := _SHALLOW_BOX.match(text, start)) and not _BOX.search(text, start + 1):
+        return [(start, box.end(), box[1].strip())]
     boxes: list[tuple[re.Match[str], int]] = []
     groups: list[re.Match[str] | None] = []  # the opening of each open box; None for other open braces
     for token in _BOX_OR_BRACE.finditer(text, start):
