@@ -1,6 +1,6 @@
-"""Lazy policies: ways to answer without solving. They give a constant, or copy a part of the question.
+"""Lazy policies, which answer without solving: they give a constant, or copy a part of the question.
 
-Generation balances the built-in tasks against them, and `rltasks check` plays them on any task.
+The built-in tasks are balanced against these policies, and `rltasks check` tries them on any task.
 """
 
 from collections import Counter
@@ -14,14 +14,14 @@ from rltasks.scoring.lazy.parts import FEW_SYMBOLS, KINDS, PROSE, WORD, bare, la
 MARGIN = 0.10  # how far above chance a lazy policy may score
 TEMPLATE_SHARE = 0.05  # a line or word that is in this share of the questions belongs to the task's wording
 CHOICE_SHARE = 0.8  # if this share of the answers are among the question's numbers or words, the task is a choice
-STUDIED, STUDIED_CHARACTERS = 128, 300_000  # the most from which the wording and the chance of a choice are learnt
+STUDIED, STUDIED_CHARACTERS = 128, 300_000  # limits on the sample of questions that is analysed
 ENDS = 1500  # numbers and words are looked for in this many characters at each end of a question
 
 CONSTANT, FILLED = "constant", "filled grid"
 COPIES = (*KINDS, FILLED)
 WHOLE_GRID = "the whole grid with its commonest symbol"
 _PLACES = {"first": 0, "second": 1, "second last": -2, "last": -1}
-# In a choice, finding one of these may be the task itself.
+# These are not lazy in a task that asks to choose a part, where finding the largest may be the task itself.
 _EXTREMES: dict[str, dict[str, Callable[[list[str]], str]]] = {
     "number": {
         "largest": lambda parts: max(dict.fromkeys(parts), key=value_of),
@@ -37,7 +37,7 @@ _DISGUISES = {
 }
 
 
-class Policy(NamedTuple):
+class LazyPolicy(NamedTuple):
     kind: str  # CONSTANT, FILLED, or a kind of part
     which: str  # the constant, or which part
     disguise: str = ""
@@ -74,30 +74,30 @@ class LazyPolicies:
             self._fillers = common
         self._filling = fmean([_chance_of_filling(*pair) for pair in solved] or [0])
 
-    def chance(self, policy: Policy, answers: int | None = None) -> float:
-        """What blind guessing earns among this many different answers or, for a copy, among a question's options."""
+    def chance(self, policy: LazyPolicy, answers: int | None = None) -> float:
+        """Return the score of blind guessing among `answers` different answers, or among a question's options."""
         answers = len(self.references) if answers is None else answers
         guess = 1 / max(2, answers) if answers else 0.0
         if policy.kind == CONSTANT:
             return guess
         return max(guess, self._filling if policy.kind == FILLED else max(self._choices.values()))
 
-    def copies(self, question: str, kinds: Collection[str] = COPIES) -> dict[Policy, str]:
-        """The answer of each policy that copies a part of one of these kinds."""
+    def copies(self, question: str, kinds: Collection[str] = COPIES) -> dict[LazyPolicy, str]:
+        """Return the answer of each policy that copies one of these `kinds` of part from the question."""
         text = self._own_text(question)
-        answers: dict[Policy, str] = {}
+        answers: dict[LazyPolicy, str] = {}
         for kind in kinds:
             if kind == FILLED:
                 answers |= _fillings(text)
             elif parts := self._parts(kind, text):
                 places = {which: at for which, at in _PLACES.items() if -len(parts) <= at < len(parts)}
-                answers |= {Policy(kind, which): parts[at] for which, at in places.items()}
+                answers |= {LazyPolicy(kind, which): parts[at] for which, at in places.items()}
                 if not self._choices.get(kind):
-                    answers |= {Policy(kind, which): pick(parts) for which, pick in _EXTREMES.get(kind, {}).items()}
+                    answers |= {LazyPolicy(kind, which): pick(parts) for which, pick in _EXTREMES.get(kind, {}).items()}
         return answers
 
-    def disguised(self, question: str) -> dict[Policy, str]:
-        """Copies that mean the same in other words. Only a task's scorer can tell whether they are paid."""
+    def disguised(self, question: str) -> dict[LazyPolicy, str]:
+        """Return copies in an equivalent form, such as `(x) + 0`. Only the task's scorer can judge these."""
         copies = self.copies(question, ("formula", "text after a colon"))
         answers = {
             policy._replace(disguise=disguise): pattern.format(part)
@@ -106,11 +106,11 @@ class LazyPolicies:
             for disguise, pattern in _DISGUISES.items()
         }
         if len(formulas := self._parts("formula", self._own_text(question))) > 1:
-            answers[Policy("formula", "first", "joined to the others")] = " ∧ ".join(map("({})".format, formulas))
+            answers[LazyPolicy("formula", "first", "joined to the others")] = " ∧ ".join(map("({})".format, formulas))
         return answers
 
-    def winners(self, question: str, answer: str, kinds: Collection[str] = COPIES) -> frozenset[Policy]:
-        """The policies that give this reference: one constant, and any copies of these kinds."""
+    def winners(self, question: str, answer: str, kinds: Collection[str] = COPIES) -> frozenset[LazyPolicy]:
+        """Return the policies that are right on this problem: one constant, and any copies of these `kinds`."""
         answer = bare(answer)
         spelled_out = bool(kinds) and answer in bare(question)  # most references aren't, which saves the search
         kinds = [
@@ -118,10 +118,10 @@ class LazyPolicies:
         ]
         copies = self.copies(question, kinds) if kinds else {}
         right = {text for text in set(copies.values()) if bare(text) == answer}
-        return frozenset([Policy(CONSTANT, answer), *(policy for policy, text in copies.items() if text in right)])
+        return frozenset([LazyPolicy(CONSTANT, answer), *(policy for policy, text in copies.items() if text in right)])
 
     def _own_text(self, question: str) -> str:
-        """The question without the lines that it shares with many others, such as rules and examples."""
+        """Remove the lines that many of the task's questions share, such as rules and examples."""
         return "\n".join("" if line in self._wording else line for line in question.splitlines()).strip() or question
 
     def _parts(self, kind: str, text: str) -> list[str]:
@@ -129,7 +129,7 @@ class LazyPolicies:
         return [word for word in parts if word.casefold() not in self._fillers] if kind == "word" else parts
 
     def _chance_among(self, kind: str, solved: Sequence[tuple[str, str]]) -> float:
-        """What copying a random part earns, if the task is to choose one of several parts of this kind; else 0."""
+        """Return the score of copying a random part, if the task is a choice among such parts, and else 0."""
         shares, misses = [], 0
         places: Counter[int] = Counter()
         for text, answer in solved:
@@ -152,7 +152,7 @@ def _ends(text: str) -> str:
 
 
 def _counts(kind: str, answer: str) -> bool:
-    """A number can be in the question in another spelling."""
+    """Whether the answer could be one of the question's numbers in another spelling."""
     return kind == "number" and answer[-1:].isdigit() and " " not in answer
 
 
@@ -160,13 +160,13 @@ def _may_be_grid(answer: str) -> bool:
     return " " in answer or (len(answer) > 4 and len(set(answer)) < FEW_SYMBOLS and not answer.isdigit())
 
 
-def _fillings(text: str) -> dict[Policy, str]:
+def _fillings(text: str) -> dict[LazyPolicy, str]:
     if not (grid := last_grid(text)):
         return {}
-    answers = {Policy(FILLED, WHOLE_GRID): grid.covered(grid.symbols[0])}
+    answers = {LazyPolicy(FILLED, WHOLE_GRID): grid.covered(grid.symbols[0])}
     if grid.holes:
-        answers[Policy(FILLED, "the holes with the commonest symbol")] = grid.filled(grid.symbols[0])
-        answers[Policy(FILLED, "the holes with the rarest symbol")] = grid.filled(grid.symbols[-1])
+        answers[LazyPolicy(FILLED, "the holes with the commonest symbol")] = grid.filled(grid.symbols[0])
+        answers[LazyPolicy(FILLED, "the holes with the rarest symbol")] = grid.filled(grid.symbols[-1])
     return answers
 
 

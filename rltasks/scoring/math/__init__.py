@@ -1,7 +1,7 @@
-"""Whether an answer is the same mathematics as a gold.
+"""Grading a math answer against its reference, which the code calls `gold`.
 
-`quick_verdict` settles numbers, units, words, undone work and most wrong formulas without sympy. `same_math` hands what
-is left to math-verify, which can run without end, so it belongs in a worker.
+`quick_verdict` decides numbers, units, words, unfinished work and most wrong formulas without sympy. `same_math` also
+passes the remaining cases to math-verify. That can take unbounded time, so call it only in a worker.
 """
 
 import re
@@ -16,7 +16,7 @@ from rltasks.scoring.math.parser import parse
 from rltasks.scoring.math.question import read_question
 from rltasks.scoring.math.statements import aligned, bare_statement, exact_and_rough
 from rltasks.scoring.math.texts import as_text, as_times
-from rltasks.scoring.math.units import Quantity, asks_in, contradicts, quantity, same_unit, says
+from rltasks.scoring.math.units import Quantity, asks_in_scale, contradicts, quantity, question_has, same_unit
 
 MAX_LENGTH = 1000  # characters; longer answers are compared as text
 
@@ -26,11 +26,11 @@ _ASKS_FOR_ORDER = re.compile(
     re.IGNORECASE,
 )
 
-Formulas = tuple[str, str]
+FormulaPair = tuple[str, str]
 
 
 def quick_verdict(answer: str, gold: str, question: str = "") -> bool | None:
-    """The verdict, or None where it takes algebra."""
+    """Return whether the answer is right, or None if that takes algebra."""
     outcomes = _outcomes(answer, gold, question)
     return True if True in outcomes else None if any(outcomes) else False
 
@@ -51,7 +51,7 @@ def warm_up() -> None:
 
 
 def number_of(text: str) -> Fraction | None:
-    """The value of a decimal or fraction, whatever its unit."""
+    """Return the value of a decimal or a fraction, ignoring its unit. Other text gives None."""
     if (value := parse_number(text)) is not None or len(text) > MAX_LENGTH:
         return value
     body, _, scale = quantity(normalize(text))
@@ -75,8 +75,8 @@ def _quantity(text: str, expected: tuple[str, ...], question: str) -> Quantity:
     return amount._replace(body=bare_statement(amount.body))
 
 
-def _outcomes(answer: str, gold: str, question: str) -> list[bool | Formulas]:
-    """For each way to read the two, the verdict or the formulas that it depends on. One right reading is enough."""
+def _outcomes(answer: str, gold: str, question: str) -> list[bool | FormulaPair]:
+    """For each reading of the two texts, give a verdict or two formulas to compare. One right reading is enough."""
     if answer == gold:
         return [True]
     if (answer + gold).isascii() and answer.isdigit() and gold.isdigit():
@@ -96,7 +96,7 @@ def _outcomes(answer: str, gold: str, question: str) -> list[bool | Formulas]:
 
 
 def _approximates(exact: str, rough: str) -> bool:
-    """Whether `rough` is `exact` rounded or cut, and so no second guess."""
+    """Whether `rough` is `exact` rounded or cut, as opposed to a second guess."""
     first, second = quantity(exact.strip()), quantity(rough.strip())
     value, number = parse(first.body.rpartition("=")[2]).value, rational(second.body)
     if value is None or number is None:
@@ -108,7 +108,7 @@ def _approximates(exact: str, rough: str) -> bool:
     return abs(value - complex(number)) < step if step else False
 
 
-def _settle(answer: str, gold: str, question: str) -> bool | Formulas:
+def _settle(answer: str, gold: str, question: str) -> bool | FormulaPair:
     right = _quantity(gold, (), question)
     given = _quantity(answer, right.unit, question)
     if given.unit and not right.unit:
@@ -119,7 +119,7 @@ def _settle(answer: str, gold: str, question: str) -> bool | Formulas:
         return False
     if given.unit and not right.unit and contradicts(given.unit, question):
         return False
-    if given.scale > right.scale and says(given, question):  # "2 dozen" for 24
+    if given.scale > right.scale and question_has(given, question):  # "2 dozen" for 24
         return False
     answer, gold = aligned(given.body, right.body)
     if "=" in gold and "=" not in answer:
@@ -131,7 +131,7 @@ def _settle(answer: str, gold: str, question: str) -> bool | Formulas:
     return given.scale == right.scale and (answer == gold or _as_formulas(answer, gold, question))
 
 
-def _as_formulas(answer: str, gold: str, question: str) -> bool | Formulas:
+def _as_formulas(answer: str, gold: str, question: str) -> bool | FormulaPair:
     if (verdict := as_text(answer, gold, question)) is not None:
         return verdict
     if clearly_differ(answer, gold) or is_unfinished(answer, gold, question):
@@ -149,7 +149,7 @@ def _as_numbers(given: Quantity, right: Quantity, question: str) -> bool | None:
     value, wanted = map(rational, bodies)
     if value is None or wanted is None:
         return None
-    if value == wanted and given.scale != right.scale and asks_in(given.scale * right.scale, question):
+    if value == wanted and given.scale != right.scale and asks_in_scale(given.scale * right.scale, question):
         return True
     value, wanted = value * given.scale, wanted * right.scale
     if "%" in given.unit and "%" not in right.unit:  # a gold under 1 is a share, not a count of percent

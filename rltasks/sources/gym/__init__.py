@@ -1,6 +1,7 @@
-"""reasoning-gym's tasks. Only worker processes import reasoning_gym, which is slow and changes global state.
+"""reasoning-gym's tasks. Only workers import reasoning_gym, because it is slow to load and changes global state.
 
-Upstream makes the items. Each task has a `Rule`, in the module of its theme, that repairs them and scores answers.
+reasoning-gym, called "upstream" in this package, generates the items. Each task has a `Rule` that repairs its items and
+scores its answers. The rules are grouped by theme, in modules such as `arithmetic` and `grids`.
 """
 
 import json
@@ -12,14 +13,15 @@ from typing import Any
 
 from rltasks import workers
 from rltasks.errors import ConfigError, TaskError, check_names
+from rltasks.scoring.latex import plain_text
 from rltasks.scoring.restating import bare_forms
 from rltasks.sources.gym import algebra, arithmetic, codeio, dates, grids, logic, moves, propositions, sequences, texts
 from rltasks.sources.gym.configs import Config, build, refuse_reserved, to_json, typed
-from rltasks.sources.gym.ignored import fits, stand_ins
 from rltasks.sources.gym.keys import key_of
 from rltasks.sources.gym.levels import ladder_of
-from rltasks.sources.gym.parsing import untypeset
-from rltasks.sources.gym.rule import Broken, Item, require
+from rltasks.sources.gym.overrides import config_overrides, within_bounds
+from rltasks.sources.gym.parsing import plain_quotes, unquote
+from rltasks.sources.gym.rule import BrokenItem, GymItem, require
 from rltasks.sources.gym.upstream import dataset_of, item_of
 from rltasks.task import Problem, Task
 
@@ -29,17 +31,17 @@ RULES = {
     for name, rule in theme.RULES.items()
 }
 
-UPSTREAM_SIZE = 500  # upstream's default. Only acre's items depend on the size,
-ACRE_SIZE = 5  # and this is the least that has all three of its regimes.
-TRIALS = 64  # items that may fail before a user's config is taken for the cause
+UPSTREAM_SIZE = 500  # upstream's default dataset size, on which only acre's items depend
+ACRE_SIZE = 5  # the least size at which acre has all three of its kinds of item
+TRIALS = 64  # a user's config is refused if this many items in a row fail
 CHECK_TIMEOUT = 60.0
 QUICK_LENGTH = 20_000  # characters; a longer answer goes to a worker, where the deadline holds
 
 
 class GymTask(Task):
     scratch = True
-    global_random = False  # `item_of` seeds them
-    generate_timeout = 30.0  # a last resort: searches are bounded by counts
+    global_random = False  # `item_of` seeds the global generators itself
+    generate_timeout = 30.0  # a last resort, as `upstream.BUDGETS` already limits searches
 
     def __init__(self, name: str, configs: list[Config]) -> None:
         self.name, self.configs, self.levels = name, configs, len(configs)
@@ -54,21 +56,20 @@ class GymTask(Task):
         return GymTask(self.name, [])
 
     def generate(self, rng: random.Random, level: int) -> Problem | None:
-        try:
+        with suppress(BrokenItem):
             return self._draw(self.configs[level], rng)
-        except Broken:
-            return None
+        return None
 
     def entry(self, config: Mapping[str, Any], seed: int, index: int) -> tuple[Problem | None, dict[str, Any]]:
-        """Upstream's `create_dataset(name, seed=seed, **config)[index]`: a problem unless it is broken, and metadata.
+        """Make upstream's item `create_dataset(name, seed=seed, **config)[index]`. Call this only in a worker.
 
-        Run it in a worker. As upstream's does, this config may hold a `size`.
+        Return the problem, or None if the item is broken, and the item's metadata. `config` may include `size`.
         """
         options = to_json(config)
         size = options.pop("size", UPSTREAM_SIZE)
         dataset = dataset_of(self.name, json.dumps(options))
         metadata = {}
-        with suppress(Broken):
+        with suppress(BrokenItem):
             item = item_of(self.name, dataset, seed, index, size)
             metadata = to_json(item.metadata)
             return self._problem(item), metadata
@@ -79,8 +80,8 @@ class GymTask(Task):
         value = rule.value(answer, problem)
         if value == 1:
             return value
-        plain = answer if rule.verbatim else untypeset(answer)
-        forms = [] if rule.bare else bare_forms(plain, problem.question, problem.data.get(rule.unknown, ""))
+        plain = answer if rule.verbatim else unquote(plain_quotes(plain_text(answer)).strip()).strip()
+        forms = [] if rule.no_equations else bare_forms(plain, problem.question, problem.data.get(rule.unknown, ""))
         return max([value, *(rule.value(form, problem) for form in (plain, *forms) if form != answer)])
 
     def quick_score(self, answer: str, problem: Problem) -> float | None:
@@ -89,16 +90,16 @@ class GymTask(Task):
         return None if RULES[self.name].slow or len(answer) > QUICK_LENGTH else self.score(answer, problem)
 
     def _draw(self, config: Config, rng: random.Random) -> Problem:
-        dataset = dataset_of(self.name, json.dumps(config | stand_ins(self.name, config, rng)))
+        dataset = dataset_of(self.name, json.dumps(config | config_overrides(self.name, config, rng)))
         index = rng.randrange(ACRE_SIZE) if self.name == "acre" else 0
         item = item_of(self.name, dataset, rng.getrandbits(32), index, ACRE_SIZE)
-        require(fits(self.name, config, item.metadata), "its items fall outside the bounds")
+        require(within_bounds(self.name, config, item.metadata), "its items fall outside the bounds")
         problem = self._problem(item, drawn=True)
-        require(problem.answer != "", "the right answer is empty, so saying nothing would pay")
+        require(problem.answer != "", "the right answer is empty, so an empty reply would be rewarded")
         problem.key = key_of(self.name, item)
         return problem
 
-    def _problem(self, item: Item, drawn: bool = False) -> Problem:
+    def _problem(self, item: GymItem, drawn: bool = False) -> Problem:
         rule = RULES[self.name]
         if rule.repair:
             rule.repair(item)
@@ -118,7 +119,7 @@ def names() -> list[str]:
 
 
 def load(name: str, ladder: bool, *, config: Mapping[str, Any] | None = None) -> GymTask:
-    """The task with upstream's defaults under `config`, or with `ladder`, its curriculum's levels under `config`."""
+    """Load a task with `config` applied to upstream's defaults or, if `ladder` is set, to each curriculum level."""
     scorer = load_scorer(name)
     if not ladder and not config:
         return GymTask(name, [{}])
@@ -138,7 +139,7 @@ def load_scorer(name: str) -> GymTask:
 
 
 def _plan(task: GymTask, ladder: bool, config: Config) -> list[Config]:
-    """The config of each level. Upstream validates little, so a user's config must also prove that it gives items."""
+    """Return each level's config. Upstream validates little, so a user's config is tested by generating from it."""
     levels, errors = [], []
     for level in ladder_of(task.name, config) if ladder else [to_json(typed(task.name, config))]:
         try:
@@ -164,6 +165,6 @@ def _try_out(task: GymTask, config: Config) -> None:
         try:
             task._draw(config, rng)
             return
-        except Broken as error:
+        except BrokenItem as error:
             fault = error
     raise ConfigError(f"{task.name} gives no usable problem with the config {config}: {fault}.")

@@ -1,11 +1,11 @@
-"""The one short story from which several tasks take their sentences. A sentence has the same split in all of them."""
+"""The short story from which several tasks take their sentences. A sentence has the same split in all of them."""
 
 import re
 from functools import cache, lru_cache
 from itertools import pairwise
 from random import Random
 
-from rltasks.sources.gym.rule import Item, require
+from rltasks.sources.gym.rule import GymItem, require
 from rltasks.sources.identity import digest
 from rltasks.task import Split, split_of
 
@@ -64,8 +64,8 @@ def _words_by_split(shortest: int, longest: int) -> dict[Split, tuple[list[str],
     return {split: (words, passages, " ".join(words).lower()) for split, (words, passages) in found.items()}
 
 
-def jumble_one_split(item: Item) -> None:
-    """Upstream's runs of words start anywhere and overlap. These skip the sentences of the other split."""
+def jumble_one_split(item: GymItem) -> None:
+    """Redraw the words from the sentences of one split. Upstream's runs of words overlap across splits."""
     config, facts, rng = item.dataset.config, item.metadata, Random(item.seed + 1)
     facts["passage"] = sorted(facts["original_words"])
     pools = _words_by_split(config.min_word_len, config.max_word_len)

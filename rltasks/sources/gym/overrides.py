@@ -1,6 +1,6 @@
-"""Where a drawn item's config differs from the user's. Numbered items stay upstream's.
+"""Config overrides for sampled items. Items that a server requests by index use upstream's config unchanged.
 
-Upstream accepts some keys and then ignores them, and some of its defaults give one answer nearly every time.
+They are needed because upstream ignores some config keys, and some of its defaults nearly always give the same answer.
 """
 
 import math
@@ -14,8 +14,8 @@ from rltasks.sources.gym.remade import REMADE, REMAKE
 LEAST_HOLES = 4  # in modulo_grid, where a single hole could be guessed half the time
 
 
-def stand_ins(name: str, config: Config, rng: random.Random) -> Config:
-    """Values for the keys that upstream reads in place of the ignored ones, and for those whose defaults won't do."""
+def config_overrides(name: str, config: Config, rng: random.Random) -> Config:
+    """Return the config values that make ignored keys take effect, and that replace one-sided defaults."""
 
     def value(key: str) -> Any:
         return config.get(key, getattr(config_class(name), key))
@@ -37,8 +37,8 @@ def stand_ins(name: str, config: Config, rng: random.Random) -> Config:
     return {REMAKE: True} if name in REMADE else {}
 
 
-def fits(name: str, config: Config, metadata: dict[str, Any]) -> bool:
-    """Whether an item is within those of the ignored bounds that the config sets."""
+def within_bounds(name: str, config: Config, metadata: dict[str, Any]) -> bool:
+    """Whether an item respects the bounds that `config` sets and that upstream ignores."""
     if name == "pool_matrix":
         return all(metadata[side] >= config.get(f"min_{side}", 0) for side in ("rows", "cols"))
     if name == "number_sequence":
