@@ -15,15 +15,31 @@ class Error(Exception):
 
 
 class ConfigError(Error, ValueError):
-    """A task, option, recipe or file can't be used as given."""
+    """A task, option, recipe or file can't be used as given. The message says what to change.
+
+    Example:
+        >>> rltasks.make("chain_sum", answer_format="box")
+        ConfigError: Unknown answer_format 'box'. Did you mean 'boxed'?
+    """
 
 
 class TaskError(Error, RuntimeError):
-    """A generator, scorer, worker or server failed. It is raised so that it never passes for a wrong answer."""
+    """A generator, scorer, worker or server failed. This is raised so that the failure never becomes a reward of 0.
+
+    Raise it in your own task to stop a run at once. Other exceptions from `score` are retried first.
+
+    Example:
+        >>> raise rltasks.TaskError("The judge's API key has expired.")
+    """
 
 
 class EpisodeError(Error, RuntimeError):
-    """A step came before a reset, or after the end of its episode."""
+    """`step` was called before `reset`, or after the episode had ended.
+
+    Example:
+        >>> rltasks.make("chain_sum").step("42")
+        EpisodeError: There is no episode yet: call reset() before step().
+    """
 
 
 class DiskFull(Error, OSError):

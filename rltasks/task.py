@@ -37,19 +37,25 @@ def split_of(identity: str) -> Split:
 
 @dataclass(slots=True)
 class Problem:
-    """A question, a reference answer that scores 1 (if one is known), and whatever else scoring needs, as JSON data.
+    """A question, with everything that is needed to score an answer to it. `Task.generate` returns one.
 
-    Problems with the same `key` are in the same split. Give one where the same problem can be asked in other words, or
-    where different problems open with the same text:
+    Example:
+        >>> rltasks.Problem(f"What is the LCM of {a} and {b}?", str(math.lcm(a, b)), key=f"{min(a, b)},{max(a, b)}")
 
-        Problem(f"What is the LCM of {a} and {b}?", str(math.lcm(a, b)), key=f"{min(a, b)},{max(a, b)}")
+    Args:
+        question: The text that the model sees. The instruction about the answer format is added to it.
+        answer: The reference answer, which must score 1. If there is none, the task needs its own `score`.
+        data: Anything else that `score` needs. It is stored as JSON, so tuples come back as lists.
+        messages: The prompt as a conversation that ends with the user's question, if it is more than one message.
+        key: Identifies the problem, and decides its split. The default is the question. Give a key if one problem has
+            several wordings, or if different problems have the same question.
     """
 
     question: str
     answer: str | None = None
     data: dict[str, Any] = field(default_factory=dict)
-    messages: list[Message] | None = None  # the question as a conversation, where it is one
-    key: str | None = None  # None stands for the question's text
+    messages: list[Message] | None = None
+    key: str | None = None
     # The environment sets the rest.
     level: int = 0
     task: str = ""  # the task's label in its mix
@@ -86,26 +92,52 @@ class Problem:
 
 
 class Turn(NamedTuple):
-    """A task's response to the answers so far. With no feedback, the episode is over."""
+    """What `Task.respond` returns after each of the model's answers.
+
+    Example:
+        >>> rltasks.Turn(1) if guess == secret else rltasks.Turn(0, "Higher." if guess < secret else "Lower.")
+
+    Args:
+        score: The score so far, from 0 to 1. The score of the last turn is the one that is rewarded.
+        feedback: The next user message. None ends the episode.
+    """
 
     score: float
     feedback: str | None = None
 
 
 class Task:
-    """Makes problems and scores answers. Subclass it and write `generate`, and `score` unless the default will do.
+    """Generates problems and scores answers. To write your own task, subclass this and write `generate`.
 
-    The methods run in worker processes, on a pickled copy, under the deadlines below.
+    Write `score` too, unless comparing with the reference answer is enough. The methods run in worker processes, on a
+    pickled copy of the task. To debug them in your own process, set the environment variable RLTASKS_WORKERS=0.
+
+    Example:
+        >>> class Double(rltasks.Task):
+        ...     levels = 3
+        ...
+        ...     def generate(self, rng, level):
+        ...         number = rng.randrange(10 ** (level + 3))
+        ...         return rltasks.Problem(f"What is twice {number}?", answer=str(2 * number))
+        >>> env = rltasks.make(Double)
+
+    Attributes:
+        name: The task's label in datasets and logs. The default is the name of the class.
+        levels: The number of difficulty levels. Level 0 is the easiest.
+        generate_timeout: The seconds allowed to generate one problem.
+        score_timeout: The seconds allowed to score one answer.
+        scratch: Whether to run in a temporary folder, for code that leaves files behind.
+        global_random: Whether to seed the global `random` and `numpy.random` before each problem.
     """
 
-    name = ""  # the class name, unless set
-    levels = 1  # levels run from 0 (easiest) to levels - 1
-    generate_timeout = 10.0  # seconds for one problem
-    score_timeout = 3.0  # seconds for one answer
-    scratch = False  # run in a temporary folder, for code that leaves files behind
-    global_random = True  # `generate` may use the global generators of `random` and numpy, so they are seeded for it
-    shows_output = False  # what it prints goes to the caller's standard error; true for users' own tasks
-    threads = 0  # if positive, run on this many threads of the calling process: for tasks that only wait on a server
+    name = ""
+    levels = 1
+    generate_timeout = 10.0
+    score_timeout = 3.0
+    scratch = False
+    global_random = True
+    shows_output = False  # whether its prints go to the caller's standard error. True for users' own tasks
+    threads = 0  # if positive, use this many threads in place of workers. For tasks that only wait for a server
 
     def prepare(self) -> None:
         """Do slow imports or loading, once per worker and outside the deadlines."""

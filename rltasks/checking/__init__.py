@@ -24,7 +24,19 @@ def check(
     size: int = SIZE,
     seconds: float = SECONDS,
 ) -> Report:
-    """Check every level of every task, on up to `size` problems each. Sampling stops after about `seconds` in all."""
+    """Check a sample of every task and level for mistakes that would waste a training run. It needs no model.
+
+    Example:
+        >>> report = check(rltasks.make("chain_sum"), max_completion_length=64)
+        >>> assert report.ok, report.all_faults
+
+    Args:
+        env: An environment from `rltasks.make` or `rltasks.mix`.
+        tokenizer: The model's tokenizer. Without one, lengths in tokens are estimated from the number of characters.
+        max_completion_length: The trainer's token limit, which the reference answers should fit in.
+        size: The most problems to score at each level.
+        seconds: The approximate time budget, shared among all levels. A slow generator gets a smaller sample.
+    """
     check_number("size", size, least=2, most=100_000, whole=True)
     check_number("seconds", seconds)
     report, share = Report(), seconds / sum(len(entry.levels) for entry in env.entries)

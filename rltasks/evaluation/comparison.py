@@ -17,7 +17,20 @@ _CONDITIONS = ("temperature", "top_p", "max_completion_length", "answer_format",
 
 
 def compare(before: Result | str | os.PathLike[str], after: Result | str | os.PathLike[str]) -> dict[str, Any]:
-    """The change in accuracy on the problems that both results graded, overall and in `tasks`."""
+    """Compare two evaluations on the problems that both of them scored.
+
+    Example:
+        >>> change = compare("evals/before", "evals/after")
+        >>> print(change["difference"], change["interval"])
+
+    Args:
+        before: A `Result`, or the folder of one.
+        after: The same for the second evaluation.
+
+    Returns:
+        The accuracies "before" and "after" on "n" problems, their "difference" with its 95% "interval", and how many
+        problems got "better" and "worse". "tasks" has the same for each task. "unpaired" counts the problems left out.
+    """
     first, second = Result.read(before), Result.read(after)
     old, new = (
         {key: right / total for key, (right, total) in tallies(result.records).items()} for result in (first, second)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, Never
 
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
@@ -20,7 +20,7 @@ from rltasks.chat.transcript import Reply
 from rltasks.environment import Environment
 from rltasks.episodes.loop import Batches, Policy
 from rltasks.errors import ConfigError
-from rltasks.evaluation.options import Options
+from rltasks.evaluation.options import OPTION_NAMES, Options
 from rltasks.evaluation.records import Record, problem_id
 from rltasks.evaluation.runner import attempts_at, run_attempts
 from rltasks.evaluation.statistics import summarise
@@ -36,17 +36,31 @@ Output = str | os.PathLike[str] | bool | None
 
 @dataclass(frozen=True)
 class Result:
+    """The outcome of an evaluation. `evaluate` and `rescore` return one, and `Result.read` loads one from disk.
+
+    Example:
+        >>> result = Result.read("evals/before")
+        >>> print(result.summary["accuracy"], result.summary["interval"])
+        >>> mistakes = [record.completion for record in result.records if record.correct is False]
+
+    Args:
+        records: One for each attempt at each problem, with its `question`, `completion` and whether it is `correct`.
+        settings: The model, and the settings for generation and scoring.
+        folder: Where the result is stored, or None if it wasn't written to disk.
+    """
+
     records: list[Record] = field(repr=False)
     settings: dict[str, Any]
     folder: Path | None = None
 
     @cached_property
     def summary(self) -> dict[str, Any]:
+        """The accuracy and other figures: overall, under "tasks", and under each task's "levels"."""
         return summarise(self.records)
 
     @classmethod
     def read(cls, source: "Result | str | os.PathLike[str]") -> "Result":
-        """The result in a folder, or in the folder of one of its files."""
+        """Load a stored result, given its folder or any file in that folder."""
         if isinstance(source, Result):
             return source
         folder = Path(source).parent if Path(source).is_file() else Path(source)
@@ -58,17 +72,60 @@ def evaluate(
     model: Any = None,
     *,
     size: int | None = None,
+    k: int | None = None,
     output: Output = None,
     progress: bool = True,
-    **options: Any,
+    tokenizer: Any = None,
+    backend: str | None = None,
+    temperature: float | None = None,
+    top_p: float | None = None,
+    max_completion_length: int | None = None,
+    seed: int | None = None,
+    dtype: str | None = None,
+    model_revision: str | None = None,
+    trust_remote_code: bool | None = None,
+    batch_size: int | None = None,
+    base_url: str | None = None,
+    api_key_env: str | None = None,
+    concurrency: int | None = None,
+    retries: int | None = None,
+    timeout: float | None = None,
+    extra_body: Mapping[str, Any] | None = None,
+    **mistyped: Never,
 ) -> Result:
-    """Evaluate a model on the held-out problems of an environment, a task, a list of tasks or a recipe.
+    """Measure a model's accuracy on held-out problems, with the prompts and scoring that training uses.
 
-    Samples are written to the folder `output` as they finish, and an evaluation that it holds is resumed; True picks
-    a folder under `evals/`. `options` are the fields of `Options`.
+    Example:
+        >>> result = rltasks.evaluate("chain_sum", "HuggingFaceTB/SmolLM2-135M-Instruct", size=100)
+        >>> print(result.summary["accuracy"], result.records[0].completion)
+
+    Args:
+        target: An environment, a task's name, a list of tasks, or a recipe's name or path.
+        model: A Hub name, checkpoint, LoRA adapter, loaded model or served model's name. Default: the recipe's.
+        size: The total number of problems. Default: the recipe's `eval_size`, or else that of `env.held_out()`.
+        k: The number of attempts at each problem. Default: 1.
+        output: A folder to write the samples to, or to resume from. True picks one under evals/. None writes nothing.
+        progress: Whether to show a progress bar.
+        tokenizer: A tokenizer or its name. Default: the model's. An endpoint is then sent text instead of messages.
+        backend: "transformers", "vllm" or "endpoint". Default: "endpoint" with `base_url`, else vLLM if it can run.
+        temperature: Default: 0 (greedy) if `k` is 1, and otherwise the recipe's, or 1.
+        top_p: The threshold for nucleus sampling. Default: the recipe's, or 1.
+        max_completion_length: The most tokens in a completion. Default: the recipe's, or 512.
+        seed: The seed for a local model's generation. It doesn't change the problems. Default: 0.
+        dtype: "bfloat16", "float16" or "float32". The default, "auto", is bfloat16 if the hardware supports it.
+        model_revision: A branch, tag or commit on the Hub. Default: the recipe's, unless `model` is given.
+        trust_remote_code: Whether the model's repository may run its own code. Default: the recipe's, or False.
+        batch_size: How many completions a local model generates at once. Default: 128, or 2,048 for vLLM.
+        base_url: The address of an OpenAI-compatible endpoint, such as "http://127.0.0.1:8000/v1".
+        api_key_env: The environment variable that holds the endpoint's key. Default: OPENAI_API_KEY, if it is set.
+        concurrency: The number of requests in flight. Default: 16.
+        retries: How often to retry a request. Default: 5.
+        timeout: The seconds allowed for one request. Default: 600.
+        extra_body: Fields to add to each request. A value of None removes that field.
     """
+    given = {name: value for name, value in locals().items() if name in OPTION_NAMES} | mistyped
     env, recipe = open_target(target)
-    evaluator = Evaluator(env, Options.resolve({"model": model, **options}, recipe.options))
+    evaluator = Evaluator(env, Options.resolve(given, recipe.options))
     return evaluator.run(
         env.held_out((recipe.eval_size or None) if size is None else size, evaluator.tokenizer), output, progress
     )

@@ -7,13 +7,13 @@ right and wrong attempts. Training problems are used, so that the choice of task
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from statistics import fmean
-from typing import Any
+from typing import Any, Never
 
 from rltasks.curriculum import Arm
 from rltasks.environment import Environment
 from rltasks.errors import ConfigError, check_number
 from rltasks.evaluation.evaluator import Evaluator, Output, Result, as_recipe, open_target
-from rltasks.evaluation.options import Options
+from rltasks.evaluation.options import OPTION_NAMES, Options
 from rltasks.problems.entries import Entry, task_specs
 from rltasks.problems.mix import MAX_ROWS
 from rltasks.problems.sampler import Sample
@@ -37,16 +37,43 @@ def profile(
     k: int = 8,
     output: Output = None,
     progress: bool = True,
-    **options: Any,
+    tokenizer: Any = None,
+    backend: str | None = None,
+    temperature: float | None = None,
+    top_p: float | None = None,
+    max_completion_length: int | None = None,
+    seed: int | None = None,
+    dtype: str | None = None,
+    model_revision: str | None = None,
+    trust_remote_code: bool | None = None,
+    batch_size: int | None = None,
+    base_url: str | None = None,
+    api_key_env: str | None = None,
+    concurrency: int | None = None,
+    retries: int | None = None,
+    timeout: float | None = None,
+    extra_body: Mapping[str, Any] | None = None,
+    **mistyped: Never,
 ) -> Profile:
-    """Sample `k` attempts at `size` training problems of each task and level.
+    """Find the tasks and levels at which a model is sometimes right, and build a recipe that trains on them.
 
-    Unless `target` is an environment, a task given with neither levels nor a config is tried at all its levels.
+    Example:
+        >>> found = profile(["chain_sum", "gcd"], "HuggingFaceTB/SmolLM2-135M-Instruct")
+        >>> print(found.recipe, found.result.summary["signal"])  # `recipe` is None if no level is learnable
+
+    Args:
+        target: An environment, a task's name, a list of tasks, or a recipe's name or path. Except in an environment, a
+            task that has neither `levels` nor a `config` is tried at all its levels.
+        size: The number of training problems for each task and level.
+        k: The number of attempts at each problem, at least 2.
+
+    The other arguments are described under `evaluate`.
     """
+    given = {name: value for name, value in locals().items() if name in OPTION_NAMES} | mistyped
     check_number("size", size, least=1, most=MAX_ROWS, whole=True)
     check_number("k", k, least=2, whole=True)
     env, base = open_target(target if isinstance(target, Environment) else _with_all_levels(as_recipe(target)))
-    resolved = Options.resolve({"model": model, "k": k, **options}, base.options)
+    resolved = Options.resolve(given, base.options)
     if not resolved.temperature:
         raise ConfigError("A profile needs a `temperature` above 0, or all attempts at a problem are the same.")
     evaluator = Evaluator(env, resolved)

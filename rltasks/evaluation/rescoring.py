@@ -18,7 +18,16 @@ from rltasks.task import Problem
 def rescore(
     result: Result | str | os.PathLike[str], target: Any, output: str | os.PathLike[str] | None = None
 ) -> Result:
-    """Grade a result's completions as the environment, task or recipe `target` does. The original stays as it is."""
+    """Score an evaluation's stored completions again, with other settings. It needs no model.
+
+    Example:
+        >>> rescore("evals/before", rltasks.make("chain_sum", answer_format="plain")).summary["accuracy"]
+
+    Args:
+        result: A `Result`, or the folder of one. It is not changed.
+        target: The environment, task, list of tasks or recipe whose scoring to use.
+        output: A folder for the new result. By default nothing is written.
+    """
     stored, (env, _) = Result.read(result), open_target(target)
     samples = {text: Sample(Problem.loads(text), "") for text in {record.problem for record in stored.records}}
     attempts = [Attempt(samples[record.problem], id=record.id, number=record.attempt) for record in stored.records]

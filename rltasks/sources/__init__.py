@@ -49,6 +49,12 @@ def load_scorer(name: str) -> Task:
 
 
 def list_tasks() -> list[str]:
-    """The names that `make` accepts without further options, and that need nothing from the network."""
+    """Return the names of the built-in generated tasks: reasoning-gym's, and reasoning-core's if it is installed.
+
+    Each works in `make` with no further options, and without a network.
+
+    Example:
+        >>> env = rltasks.mix([name for name in rltasks.list_tasks() if "sum" in name])
+    """
     core = [f"core:{name}" for name in _module("core").names()] if find_spec("reasoning_core") else []
     return [*_module("gym").names(), *core]

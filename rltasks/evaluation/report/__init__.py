@@ -18,7 +18,15 @@ Folder = str | os.PathLike[str]
 
 
 def write_report(run_dirs: Folder | Iterable[Folder], output: Folder | None = None) -> Path:
-    """Write the page, by default to report.html in the first folder, and return its path."""
+    """Write an offline HTML report on training runs or evaluations, and return its path.
+
+    Example:
+        >>> write_report(["runs/uniform", "runs/adaptive"], "compared.html")
+
+    Args:
+        run_dirs: The folder of a run or an evaluation, finished or not. Give several to compare them.
+        output: The file to write, or a folder for report.html. The default is the first of `run_dirs`.
+    """
     from plotly.offline import get_plotlyjs
 
     given = [run_dirs] if isinstance(run_dirs, str | os.PathLike) else run_dirs
