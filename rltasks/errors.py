@@ -1,4 +1,4 @@
-"""The errors that users see, and the checks that word them."""
+"""The errors that users see, and helpers that check arguments and raise them."""
 
 import difflib
 import importlib.util
@@ -51,7 +51,7 @@ class MissingExtra(Error, ImportError):
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> ConfigError:
-    """The error for a name that is not one of `known`, with the nearest ones."""
+    """Return the error for a name that is not in `known`. It suggests the closest names."""
     names = sorted(known)
     lowered = {known.lower(): known for known in names}
     if close := [lowered[match] for match in difflib.get_close_matches(str(name).lower(), lowered, n=3)]:
@@ -68,7 +68,7 @@ def check_names(kind: str, names: Iterable[object], known: Collection[str]) -> N
 
 
 def check_near_misses(kind: str, names: Iterable[object], known: Collection[str], cutoff: float = 0.8) -> None:
-    """Refuse names that look like one of `known` mistyped. Others are left for whoever takes the rest to check."""
+    """Raise for a name that looks like a typo of one in `known`. Other unknown names pass, to be checked later."""
     for name in names:
         if name not in known and difflib.get_close_matches(str(name).lower(), known, cutoff=cutoff):
             raise unknown(kind, name, known)
@@ -82,7 +82,7 @@ def check_number(name: str, value: Any, *, least: float = 0, most: float = math.
 
 
 def call_with(function: Callable[..., T], options: Mapping[str, Any], kind: str, *args: Any) -> T:
-    """Call `function` with a user's keyword options, naming any that it lacks or doesn't take."""
+    """Call `function` with a user's keyword options. A missing or unknown option raises `ConfigError`."""
     signature = inspect.signature(function)
     parameters = list(signature.parameters.values())[len(args) :]
     if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):

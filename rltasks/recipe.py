@@ -28,7 +28,7 @@ _TEXT_KEYS = (
 
 
 class _Loader(yaml.SafeLoader):
-    """Reads `1e-6` as a number, and refuses a key given twice, where plain YAML silently keeps the last."""
+    """Unlike PyYAML's default loader, this reads `1e-6` as a number, and refuses a key that is given twice."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict:
         seen = set()
@@ -53,7 +53,7 @@ def _parse_yaml(text: str | bytes, origin: object) -> Any:
 
 
 def parse_overrides(words: Sequence[str]) -> dict[str, Any]:
-    """`--key value`, `--key=value`, `--key a b` for a list, and `--key` or `--no_key` for a flag. Values are YAML."""
+    """Parse `--key value`, `--key=value`, `--key a b` (a list), and `--key` or `--no_key`. Values are YAML."""
     given: dict[str, list[str]] = {}
     values = None
     for word in words:
@@ -81,7 +81,7 @@ class Recipe:
 
     @classmethod
     def read(cls, target: str | Path, overrides: Mapping[str, Any] | None = None) -> "Recipe":
-        """`target` is a recipe's path, a shipped recipe's name, or a task's name."""
+        """Read a recipe by its path or its shipped name. A task's name gives a recipe with only that task."""
         path = _locate(str(target))
         if path is None:
             check_near_misses("recipe or task", [target], shipped_recipes(), cutoff=0.87)

@@ -65,7 +65,7 @@ class Settings:
 
     @property
     def retries(self) -> int:
-        """How many more times a batch may sample, to replace groups without signal."""
+        """How many times dynamic sampling may generate again, to replace groups whose rollouts all score the same."""
         return DEFAULT_RETRIES if self.dynamic_sampling is True else int(self.dynamic_sampling)
 
 

@@ -1,4 +1,4 @@
-"""The vocabulary. Every source implements `Task`; mixing, rewards, episodes and evaluation see nothing else."""
+"""`Task` and `Problem`. Every source of problems implements `Task`, and the rest of the package uses only that."""
 
 import hashlib
 import json
@@ -19,7 +19,7 @@ Message = dict[str, Any]
 SPLITS: tuple[Split, ...] = ("train", "test")
 PROBLEM_FORMAT = 1
 TEST_ONE_IN = 8
-MOST_PARTIAL = 0.99  # a wrong answer scores less than a right one, however near it is
+MOST_PARTIAL = 0.99  # the highest partial score, so that a wrong answer always scores less than a right one
 
 _encode = json.JSONEncoder(separators=(",", ":")).encode
 
@@ -31,7 +31,7 @@ def stable_hash(*parts: object) -> int:
 
 
 def split_of(identity: str) -> Split:
-    """A problem's split follows from its identity alone, so the splits can't overlap whatever the seed or level."""
+    """Return the split of a `Problem.identity`. It depends on nothing else, so train and test never overlap."""
     return "train" if stable_hash("".join(identity.split()).lower()) % TEST_ONE_IN else "test"
 
 
@@ -56,21 +56,21 @@ class Problem:
     data: dict[str, Any] = field(default_factory=dict)
     messages: list[Message] | None = None
     key: str | None = None
-    # The environment sets the rest.
+    # The environment sets the fields below.
     level: int = 0
     task: str = ""  # the task's label in its mix
     source: str = ""  # the name that `make` takes
     opening: str = ""  # the start of the reply that the prompt already holds, such as "<think>"
-    stop: list[str] | None = None  # where the prompt's turns are plain text, the text that starts another one
+    stop: list[str] | None = None  # stop strings from the chat template, such as "\nUser:"
 
     @property
     def identity(self) -> str:
-        """What decides the problem's split."""
+        """The key, or else the question. It decides the problem's split."""
         return self.question if self.key is None else self.key
 
     @property
     def variant(self) -> str:
-        """The same for two problems only if they have the same text and the same key."""
+        """The question and the key together. Two problems are duplicates if this is equal."""
         return self.question if self.key is None else f"{self.question}\x1f{self.key}"
 
     def dumps(self) -> str:
@@ -140,37 +140,37 @@ class Task:
     threads = 0  # if positive, use this many threads in place of workers. For tasks that only wait for a server
 
     def prepare(self) -> None:
-        """Do slow imports or loading, once per worker and outside the deadlines."""
+        """Do slow setup, such as imports. It runs once in each worker, and doesn't count towards the timeouts."""
 
     def generate(self, rng: random.Random, level: int) -> Problem | None:
-        """Make a problem from `rng` alone. Return None to drop a broken one; another is drawn."""
+        """Return a problem, taking all randomness from `rng`. Return None to discard a bad one and be called again."""
         raise NotImplementedError(f"{type(self).__name__} needs a method `generate(self, rng, level)`.")
 
     def score(self, answer: str, problem: Problem) -> float:
-        """1 for a right answer and 0 for a wrong one. Anything between counts only under `partial_credit`."""
+        """Return 1 for a right answer and 0 for a wrong one. A value in between counts only with `partial_credit`."""
         if problem.answer is None:
             raise NotImplementedError(f"{type(self).__name__} gives no reference answer, so it needs a `score` method.")
         return float(same_answer(answer, problem.answer))
 
     def quick_score(self, answer: str, problem: Problem) -> float | None:
-        """The score where it is plain to see, else None. It runs in the caller's process, so it must be linear."""
+        """Return an obvious score, or None to call `score`. This has no timeout, so it must be fast on any text."""
         return None
 
     def respond(self, answers: Sequence[str], problem: Problem) -> Turn | None:
-        """Supply the task's own turns, from all the answers so far. None stands for "score it, and retry if wrong"."""
+        """Return the score and feedback for the answers so far. None uses `score`, with a retry if it is wrong."""
         return None
 
     def for_split(self, split: Split) -> "Task | None":
-        """The task that makes only this split's problems, for a source with its own splits. Else the key decides."""
+        """If the source has its own splits, return a task that generates only this one. With None, keys decide."""
         return None
 
     def scorer(self) -> "Task":
-        """The part of this task that reward functions carry, where the whole is heavy."""
+        """Return the task to pickle into reward functions. A large task can return a small one that only scores."""
         return self
 
 
 class FiniteTask(Task):
-    """A task with stored rows in place of a generator. Rows are read in the caller's process."""
+    """A task with stored rows, such as a dataset, instead of a generator. Rows are read in the calling process."""
 
     def row_levels(self, split: Split) -> "np.ndarray":
         """The level of each usable row of a split, in the source's order."""

@@ -1,4 +1,4 @@
-"""From a problem to its prompt: system prompt, examples, question, instruction and prefill."""
+"""Building a problem's prompt from the system prompt, examples, question, instruction and prefill."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -14,13 +14,13 @@ INSTRUCTIONS = {
     "plain": "End your reply with the final answer alone.",
 }
 EXAMPLE_REPLIES = {"tags": "<answer>{}</answer>", "boxed": "\\boxed{{{}}}", "plain": "{}"}
-_ON_ANSWERS = re.compile(r"<answer>|\\boxed|####|answer:|final answer", re.IGNORECASE)
+_MENTIONS_FORMAT = re.compile(r"<answer>|\\boxed|####|answer:|final answer", re.IGNORECASE)
 
 Prompt = str | list[Message]
 
 
 def as_written(problem: Problem) -> list[Message] | None:
-    """A dataset's messages with their own format instruction. A user's task may keep any JSON value in `data`."""
+    """Return a dataset row's original messages, if they had their own instruction about the answer format."""
     return problem.data.get("as_written") if isinstance(problem.data, dict) else None
 
 
@@ -28,7 +28,7 @@ def as_written(problem: Problem) -> list[Message] | None:
 class Prompter:
     answer_format: str
     system_prompt: str | None
-    instruction: str | None  # None stands for the one that matches `answer_format`
+    instruction: str | None  # None means the default instruction for `answer_format`
     prefill: str
     examples: Callable[[Problem], Sequence[Problem]]
     template: Template | None  # without one, prompts stay messages
@@ -47,9 +47,9 @@ class Prompter:
         return [*messages, *earlier, self._ask(last["content"])]
 
     def prompt(self, problem: Problem) -> Prompt:
-        """The prompt. It also notes on `problem` how the reply starts and ends, since reading depends on that."""
+        """Return the prompt. This also sets `problem.opening` and `problem.stop`, which answer extraction needs."""
         if as_written(problem) and not self._keeps_own_instruction:
-            del problem.data["as_written"]  # so that a row has it only if the model saw it
+            del problem.data["as_written"]  # grading takes it to mean that the model saw that instruction
         if self.template is None:
             return self.messages(problem)
         text = self.template.render(self.messages(problem))
@@ -58,8 +58,8 @@ class Prompter:
 
     @property
     def _keeps_own_instruction(self) -> bool:
-        """Whether a dataset's own instruction on the answer's format stays, which it does if the settings give none."""
-        return self.instruction == "" and not _ON_ANSWERS.search(self.system_prompt or "")
+        """A dataset keeps its own format instruction if neither `instruction` nor `system_prompt` gives one."""
+        return self.instruction == "" and not _MENTIONS_FORMAT.search(self.system_prompt or "")
 
     def _ask(self, question: str) -> Message:
         instruction = INSTRUCTIONS[self.answer_format] if self.instruction is None else self.instruction

@@ -1,4 +1,4 @@
-"""Rendering messages for any tokenizer: with a template, with one that has no system role, or with none."""
+"""Applying a tokenizer's chat template, and finding where a reply ends. A tokenizer with no template works too."""
 
 import re
 from bisect import bisect_left
@@ -15,8 +15,8 @@ from rltasks.task import Message
 
 _PROBE = "rltasks probe"
 _EXCHANGE = ({"role": "user", "content": "?"}, {"role": "assistant", "content": _PROBE})
-_CUT = "rltasks0cut0here"  # marks where text is tokenized in two pieces
-_CLOSING_TOKENS = 8  # no template takes more to close a turn
+_CUT = "rltasks0cut0here"  # a marker to find in rendered text, and to split it at
+_CLOSING_TOKENS = 8  # the most tokens that any template uses to close a turn
 
 
 def load_tokenizer(name: str, revision: str | None = None, trust_remote_code: bool = False) -> Any:
@@ -31,9 +31,9 @@ def load_tokenizer(name: str, revision: str | None = None, trust_remote_code: bo
 
 class Template:
     def __init__(self, tokenizer: Any, arguments: Mapping[str, Any] | None = None, stop: Sequence[str] = ()) -> None:
-        """`stop` holds the user's stop strings. Those that open the next turn are added to them."""
+        """`stop` holds the user's stop strings. The text that starts the next turn is always a stop string too."""
         self._stop = stop
-        self._may_stop: dict[int, bool] = {}  # by token
+        self._may_stop: dict[int, bool] = {}  # for each token seen, whether it could complete a stop string
         self.tokenizer = getattr(tokenizer, "tokenizer", tokenizer)  # a processor holds its tokenizer
         self.arguments = dict(arguments or {})
         self.source = getattr(tokenizer, "chat_template", None) or self.tokenizer.chat_template
@@ -59,33 +59,33 @@ class Template:
         return self.tokenizer(list(prompts), add_special_tokens=not has_bos)["input_ids"] if prompts else []
 
     def tokenize(self, text: str) -> list[int]:
-        """The tokens of the text alone, with none added."""
+        """Tokenize text without adding special tokens."""
         return self.tokenizer.encode(text, add_special_tokens=False)
 
     def decode(self, tokens: Sequence[int]) -> str:
-        """A reply's text. Special tokens are left out, save those that mark its reasoning or answer."""
-        return self._spell([token for token in tokens if token not in self._unspoken])
+        """Return a reply's text. Special tokens are left out, except those that mark its reasoning or answer."""
+        return self._decode_all([token for token in tokens if token not in self._hidden_tokens])
 
     def finish(self, sampled: Sequence[int], limit: int) -> Reply:
-        """End a sampled reply at its first stop string, whether or not the generator stopped there."""
-        if (count := self._tokens_to(sampled, self.stop_strings)) is None:
+        """Turn generated tokens into a `Reply` that ends at its first stop string, even if generation went on."""
+        if (count := self._tokens_until(sampled, self.stop_strings)) is None:
             cut_off = len(sampled) >= limit and sampled[-1] not in self.stop_tokens
             return Reply(self.decode(sampled), cut_off, tokens=list(sampled))
-        text = cut_at_stop(self._spell(sampled[:count]), self.stop_strings)
-        for token in self._unspoken.intersection(sampled):
-            text = text.replace(self._spell([token]), "")
+        text = cut_at_stop(self._decode_all(sampled[:count]), self.stop_strings)
+        for token in self._hidden_tokens.intersection(sampled):
+            text = text.replace(self._decode_all([token]), "")
         return Reply(text, tokens=list(sampled[:count]))
 
     def has_stopped(self, sampled: Sequence[int]) -> bool:
         """Whether the last token of a reply completed a stop string. It is quick enough to ask after every token."""
         if (token := sampled[-1]) not in self._may_stop:
-            text = self._spell([token]).strip()  # some tokenizers drop the space at the start of a lone token
+            text = self._decode_all([token]).strip()  # some tokenizers drop the space at the start of a lone token
             ends = (stop[at:].strip() for stop in self.stop_strings for at in range(len(stop)))
             within = any(stop.strip() in text for stop in self.stop_strings)
             self._may_stop[token] = within or not text.strip("\ufffd") or any(map(text.startswith, ends))
         if not self._may_stop[token]:
             return False
-        tail = self._spell(sampled[-1 - max((len(stop.encode()) for stop in self.stop_strings), default=0) :])
+        tail = self._decode_all(sampled[-1 - max((len(stop.encode()) for stop in self.stop_strings), default=0) :])
         return any(stop in tail for stop in self.stop_strings)
 
     def also_stop_at(self, tokens: int | Sequence[int] | None) -> None:
@@ -94,9 +94,9 @@ class Template:
         self.stop_tokens = list(dict.fromkeys([*self.stop_tokens, *given]))
 
     def after_reply(self, messages: Sequence[Message], generation_prompt: bool = True) -> str:
-        """What the template writes after the text of a reply, when these messages follow it.
+        """Return what the template writes after a reply's text, when these messages follow it.
 
-        The reply is a stand-in, so it doesn't matter how the template would rewrite the real one, or earlier turns.
+        It renders a placeholder reply, because some templates would rewrite the real one, or earlier turns.
         """
         _, found, rest = self.render([*_EXCHANGE, *messages], generation_prompt).partition(_PROBE)
         if not found:
@@ -114,11 +114,11 @@ class Template:
         return [token for piece in self.text_between(cut, opening).split(_CUT) for token in self.tokenize(piece)]
 
     def join(self, sampled: Sequence[int], following: list[int]) -> list[int]:
-        """The tokens that follow a sampled reply, less as much of the turn's closing as the model wrote itself."""
-        for start in self.turn_starts[:1]:  # a reply that stopped at the start of the user's turn has opened it
+        """Return `following`, without any turn-closing tokens at its start that the model has already generated."""
+        for start in self.turn_starts[:1]:  # if the reply ended with the start of a user turn, don't repeat that
             tail = sampled[-1 - len(start.encode()) :]
-            opened = self._spell(tail).count(start) > self._spell(tail[:-1]).count(start)
-            if opened and (count := self._tokens_to(following, [start])):
+            opened = self._decode_all(tail).count(start) > self._decode_all(tail[:-1]).count(start)
+            if opened and (count := self._tokens_until(following, [start])):
                 return following[count:]
         closing = following[:_CLOSING_TOKENS]
         for count in range(len(closing), 0, -1):
@@ -145,12 +145,12 @@ class Template:
             thought = self.render([_EXCHANGE[0], {**_EXCHANGE[1], "reasoning_content": _CUT}], generation_prompt=False)
             within = self.tokenize(thought.partition(_CUT)[2].partition(_PROBE)[0])
             first = [token for token in self.tokenize(closing) if token not in within][:1]
-            stops += [token for token in first if token in self._unspoken and token not in stops]
+            stops += [token for token in first if token in self._hidden_tokens and token not in stops]
         return stops
 
     @cached_property
     def turn_starts(self) -> list[str]:
-        """The text with which a model that doesn't end its reply goes on to invent the next turn, the user's first."""
+        """The strings that start another turn, the user's first. A base model may write one in place of an EOS."""
         if not self.source:
             return ["\nUser:", "\nAssistant:"]
         with suppress(ConfigError):  # a template that can't show a reply has no next turn
@@ -178,15 +178,15 @@ class Template:
     def _is_plain(self, text: str) -> bool:
         return not self._control_starts.search(text)
 
-    def _spell(self, tokens: Sequence[int]) -> str:
-        """The text of tokens, special ones included."""
+    def _decode_all(self, tokens: Sequence[int]) -> str:
+        """Decode tokens, including the special ones."""
         return self.tokenizer.decode(list(tokens), clean_up_tokenization_spaces=False)
 
-    def _tokens_to(self, tokens: Sequence[int], stops: Sequence[str]) -> int | None:
-        """How many of the tokens it takes to complete one of the strings."""
+    def _tokens_until(self, tokens: Sequence[int], stops: Sequence[str]) -> int | None:
+        """Return the number of tokens up to the end of the first of `stops`, or None if there is none."""
 
         def completes(count: int) -> bool:
-            text = self._spell(tokens[:count])
+            text = self._decode_all(tokens[:count])
             return any(stop in text for stop in stops)
 
         return bisect_left(range(len(tokens)), True, key=completes) if stops and completes(len(tokens)) else None
@@ -200,7 +200,7 @@ class Template:
         )
 
     @cached_property
-    def _unspoken(self) -> frozenset[int]:
+    def _hidden_tokens(self) -> frozenset[int]:
         return frozenset(at for at, token in self.tokenizer.added_tokens_decoder.items() if token.special) - self.marks
 
     @cached_property
@@ -213,14 +213,14 @@ class Template:
     @cached_property
     def _needs_parts(self) -> bool:
         """True for the vision templates that read content only as a list of parts, and drop it if it is plain text."""
-        return not _shows_probe(self._fill, [{"role": "user", "content": _PROBE}])
+        return not _shows_probe(self._call_template, [{"role": "user", "content": _PROBE}])
 
     def _apply(self, messages: Sequence[Message], generation_prompt: bool) -> str:
         if self._needs_parts:
             messages = [{**message, "content": [{"type": "text", "text": message["content"]}]} for message in messages]
-        return self._fill(messages, generation_prompt)
+        return self._call_template(messages, generation_prompt)
 
-    def _fill(self, messages: Sequence[Message], generation_prompt: bool) -> str:
+    def _call_template(self, messages: Sequence[Message], generation_prompt: bool) -> str:
         return self.tokenizer.apply_chat_template(
             list(messages),
             chat_template=self.source,

@@ -1,4 +1,4 @@
-"""Finding a doomed run before it starts: `check` for an environment, and `check_recipe` for a recipe."""
+"""Finding mistakes before training starts: `check` takes an environment, and `check_recipe` takes a recipe."""
 
 from dataclasses import replace
 from typing import Any
@@ -58,7 +58,7 @@ def check(
 def check_recipe(recipe: Recipe, tokenizer: str | None = None, size: int = SIZE, seconds: float = SECONDS) -> Report:
     """Check a recipe's keys, and its tasks against its model's tokenizer (or the one named) and its token limits."""
     report, options = Report(), recipe.options
-    trains = bool(options.keys() - set(SETTING_NAMES))  # as opposed to a task's name, or tasks with no keys of TRL's
+    trains = bool(options.keys() - set(SETTING_NAMES))  # whether the recipe has any of TRL's training keys
     env = _environment(recipe, report)
     limit = options.get("max_completion_length", MAX_COMPLETION_LENGTH if trains else None)
     if trains:
@@ -77,7 +77,7 @@ def check_recipe(recipe: Recipe, tokenizer: str | None = None, size: int = SIZE,
 
 
 def _environment(recipe: Recipe, report: Report) -> Environment | None:
-    """The recipe's environment, less the tasks that don't load, which go in the report."""
+    """Build the recipe's environment. Tasks that fail to load are left out, and added to the report."""
     with fault_of(whole := Report()):
         return recipe.environment()
     kept: dict[str, list[Any]] = {"tasks": [], "eval_tasks": []}

@@ -1,4 +1,4 @@
-"""Playing the lazy policies on a sample of a task, through its own scorer."""
+"""Measuring what lazy policies earn on a task. They answer with a constant, or with a copy of part of the question."""
 
 import math
 import re
@@ -15,9 +15,9 @@ from rltasks.task import Problem
 
 USUAL_CONSTANTS = ("0", "1")  # tried even where they are never the reference
 COMMON_CONSTANTS = 4  # how many of the commonest references are tried
-TRIAL = 16  # problems after which a policy goes on only if the scorer has paid it for something new
-FEWEST = 8  # problems, for a verdict
-ERRORS = 2.5  # standard errors by which a share must pass a limit
+TRIAL = 16  # after this many problems, a policy is scored further only if the scorer and the references disagree
+FEWEST = 8  # with fewer problems than this, nothing is reported
+STANDARD_ERRORS = 2.5  # by which a policy's accuracy must exceed a limit
 
 _SMALL = re.compile(r"-?[0-9]{1,2}")
 _ASKS_FOR_COPY = re.compile(r"\s*(?:say|repeat|copy|echo)\b(?! wh| if| how)", re.IGNORECASE)
@@ -25,15 +25,15 @@ _ASKS_FOR_COPY = re.compile(r"\s*(?:say|repeat|copy|echo)\b(?! wh| if| how)", re
 Scorer = Callable[[Sequence[Problem], Sequence[str | None]], list[float]]
 
 
-class Earning(NamedTuple):
-    """What one lazy policy earned."""
+class PolicyResult(NamedTuple):
+    """How often one lazy policy was right."""
 
     policy: Policy
     wins: int
     tried: int
     chance: float
-    neighbour: float = 0.0  # for a small whole number, the share of the commoner number next to it
-    example: tuple[str, Problem] | None = None  # a paid answer that is not the reference, if most wins are such
+    neighbour: float = 0.0  # for a small constant n, how often the commoner of n - 1 and n + 1 is the reference
+    example: tuple[str, Problem] | None = None  # an accepted answer that is not the reference, if most wins are such
 
     @property
     def share(self) -> float:
@@ -41,19 +41,19 @@ class Earning(NamedTuple):
 
     @property
     def sure_excess(self) -> float:
-        """How far the share is above chance at the least, given the size of the sample."""
-        return share_range(self.wins, self.tried, ERRORS)[0] - self.chance
+        """The lower confidence bound on how far the policy's accuracy is above chance."""
+        return share_range(self.wins, self.tried, STANDARD_ERRORS)[0] - self.chance
 
     @property
-    def surprise(self) -> float:
-        """The same, less what a bell curve explains. A handful of problems proves nothing."""
+    def unexplained(self) -> float:
+        """The part of that excess which a bell curve of small answers doesn't explain. It is 0 for a tiny sample."""
         return self.sure_excess - max(0.0, self.neighbour - self.chance) if self.tried >= FEWEST else 0.0
 
     def is_fault(self, problems: Sequence[Problem]) -> bool:
-        """Few tasks are perfectly even, so a fault takes twice the margin, unless the scorer is too lax."""
+        """Few tasks are perfectly balanced, so a fault needs twice the margin, unless the scorer is too lenient."""
         if self.policy.kind != CONSTANT and all(_ASKS_FOR_COPY.match(problem.question) for problem in problems):
             return False
-        return self.surprise > (MARGIN if self.example and self.policy.kind != CONSTANT else 2 * MARGIN)
+        return self.unexplained > (MARGIN if self.example and self.policy.kind != CONSTANT else 2 * MARGIN)
 
     def __str__(self) -> str:
         text = f"Always {self.policy} solves {self.share:.0%} of it, where chance is {self.chance:.0%}"
@@ -66,22 +66,22 @@ class Earning(NamedTuple):
 def check_lazy_policies(
     report: LevelReport, problems: Sequence[Problem], score: Scorer, graded: int, seconds: float
 ) -> None:
-    earnings = play(problems, score, graded, seconds)
-    constant = max((one for one in earnings if one.policy.kind == CONSTANT), key=lambda one: one.share)
+    results = play(problems, score, graded, seconds)
+    constant = max((one for one in results if one.policy.kind == CONSTANT), key=lambda one: one.share)
     report.constant, report.constant_score, report.copy_score = constant.policy.which, constant.share, 0.0
-    if copy := max((one for one in earnings if one.policy.kind != CONSTANT), key=lambda one: one.share, default=None):
+    if copy := max((one for one in results if one.policy.kind != CONSTANT), key=lambda one: one.share, default=None):
         report.copy, report.copy_score = str(copy.policy), copy.share
-    if fault := next((earning for earning in earnings if earning.is_fault(problems)), None):
+    if fault := next((result for result in results if result.is_fault(problems)), None):
         report.faults.append(str(fault))
-    elif lean := next((earning for earning in earnings if earning.surprise > MARGIN), None):
-        report.warnings.append(str(lean))
+    elif bias := next((result for result in results if result.unexplained > MARGIN), None):
+        report.warnings.append(str(bias))
 
 
-def play(problems: Sequence[Problem], score: Scorer, graded: int, seconds: float) -> list[Earning]:
-    """What each lazy policy earns, the furthest above chance first.
+def play(problems: Sequence[Problem], score: Scorer, graded: int, seconds: float) -> list[PolicyResult]:
+    """Return the result of each lazy policy, starting with the one that is furthest above chance.
 
-    Comparing a policy's answers with the references is quick, and is done on all the problems. The scorer may pay for
-    more, so it is asked about the first `graded` of them, as long as `seconds` last.
+    Comparing a policy's answers with the references is quick, so it is done on all the problems. The scorer may accept
+    other answers too, so it is also run on the first `graded` problems, for up to `seconds`.
     """
     policies = LazyPolicies([problem.question for problem in problems], [problem.answer for problem in problems])
     solved = [(problem.question, problem.answer) for problem in problems if problem.answer is not None]
@@ -91,8 +91,8 @@ def play(problems: Sequence[Problem], score: Scorer, graded: int, seconds: float
     constants = {Policy(CONSTANT, bare(answer)): answer for answer in (*USUAL_CONSTANTS, *common)}
 
     wins: Counter[Policy] = Counter()
-    refused: Counter[Policy] = Counter()  # like the reference but for its case or punctuation, which counts here
-    others: dict[Policy, list[tuple[str, Problem]]] = {}  # paid, though not the reference
+    refused: Counter[Policy] = Counter()  # rejected, though only case or punctuation differs from the reference
+    others: dict[Policy, list[tuple[str, Problem]]] = {}  # accepted, though not the reference
     tried, deadline = 0, math.inf
     for indices in growing(min(graded, len(problems))):
         plays = [
@@ -118,24 +118,24 @@ def play(problems: Sequence[Problem], score: Scorer, graded: int, seconds: float
         if time.monotonic() > deadline and not (tried < TRIAL and any(len(paid) > 1 for paid in others.values())):
             break
 
-    earnings = []
+    results = []
     for policy in dict.fromkeys([*constants, *others, *(policy for policy in matched if policy.kind != CONSTANT)]):
         named = policy._replace(which=constants.get(policy, policy.which))
         chance, paid = policies.chance(policy), others.get(policy, [])
         example = paid[0] if 2 * len(paid) > wins[policy] else None
         near = (int(policy.which) + step for step in (-1, 1)) if _SMALL.fullmatch(policy.which) else ()
         neighbour = max((policies.references[str(number)] for number in near), default=0) / len(problems)
-        by_scorer = Earning(named, wins[policy], tried, chance, neighbour, example)
-        by_reference = Earning(named, matched[policy], len(problems), chance, neighbour)
+        by_scorer = PolicyResult(named, wins[policy], tried, chance, neighbour, example)
+        by_reference = PolicyResult(named, matched[policy], len(problems), chance, neighbour)
         if policy in refused or (paid and by_scorer.sure_excess > by_reference.sure_excess):
-            earnings.append(by_scorer)
+            results.append(by_scorer)
         else:
-            earnings.append(by_reference)
-    return sorted(earnings, key=lambda earning: (-earning.sure_excess, earning.policy))
+            results.append(by_reference)
+    return sorted(results, key=lambda result: (-result.sure_excess, result.policy))
 
 
 def growing(count: int) -> Iterator[range]:
-    """Batches that double, so that slow work can stop early and fast work takes few trips."""
+    """Yield batches of indices that double in size, so slow work can stop early and fast work needs few batches."""
     start = 0
     while start < count:
         yield range(start, start := min(count, max(2, 2 * start)))

@@ -1,4 +1,4 @@
-"""Held-out problems that are training problems in other words."""
+"""Finding held-out problems that have a twin: a training problem that is the same problem in other words."""
 
 import re
 from collections import Counter
@@ -11,11 +11,11 @@ from rltasks.scoring.lazy.parts import bare
 from rltasks.task import Problem
 
 WARNING_SHARE, FAULT_SHARE, NEARLY_ALL = 0.05, 0.2, 0.9  # of the held-out problems
-FEWEST = 4  # twins of one kind; fewer may be chance
-FEW_ANSWERS = 24  # a task with no more different answers, or words in them, than this may have labels or moves
-LONG = 24  # characters
-WORDING_SHARE = 0.15  # what this share of the problems have in common is the task's wording, or a label
-AGREEMENT = 0.8  # a mark decides the answer if this share of the problems that share the mark share the answer
+FEWEST = 4  # fewer twins of one kind than this may be chance
+FEW_ANSWERS = 24  # with this few distinct answers, or words in them, the answers may be labels or moves
+LONG = 24  # an answer of this many characters is unlikely to recur by chance
+WORDING_SHARE = 0.15  # anything that this share of problems have in common is the task's wording, or a label
+AGREEMENT = 0.8  # a feature determines the answer if problems that share it have the same answer this often
 
 _TOKEN = re.compile(r"[^\W\d]+|\d+(?:\.\d+)?|[-+*/^<>=]")
 _WORD = re.compile(r"[^\W\d_]{2,}")
@@ -25,7 +25,7 @@ class Kind(NamedTuple):
     """A kind of twin."""
 
     shared: str
-    certain: bool  # else some tasks can't help it, such as sums of small numbers
+    certain: bool  # False if some tasks can't avoid such twins, as with sums of small numbers
 
 
 SENTENCE = Kind("the same sentence as its answer", True)
@@ -71,22 +71,22 @@ def check_leaks(report: LevelReport, train: Sequence[Problem], test: Sequence[Pr
 
 
 def find_leaks(train: Sequence[Problem], test: Sequence[Problem]) -> list[Leak]:
-    """The kinds of twin that the sample has.
+    """Return a `Leak` for each kind of twin in the sample.
 
-    A twin has the same answer, and that is no coincidence: the answer is a rare one, or the questions share a mark,
-    such as their numbers, that decides the answer in this task.
+    Twins have the same answer, and not by coincidence. Either the answer is rare, or the questions share a feature,
+    such as their numbers, that determines the answer in this task.
     """
     train, test = ([*{one.variant: one for one in split if one.answer}.values()] for split in (train, test))
     problems = [*train, *test]
     answers = [bare(str(problem.answer)) for problem in problems]
     groups: dict[Kind, dict[object, list[int]]] = {kind: {} for kind in (SENTENCE, NUMBERS, WORDS, ORDER, UNCOMMON)}
-    for at, marks in enumerate(_marks(problems, answers)):
-        for kind, mark in marks.items():
-            groups[kind].setdefault(mark, []).append(at)
+    for at, features in enumerate(_features(problems, answers)):
+        for kind, feature in features.items():
+            groups[kind].setdefault(feature, []).append(at)
     leaks, most = [], max(2, WORDING_SHARE * len(problems))
     explained: set[int] = set()
-    for kind, by_mark in groups.items():
-        alike = [group for group in by_mark.values() if len(group) <= most]
+    for kind, by_feature in groups.items():
+        alike = [group for group in by_feature.values() if len(group) <= most]
         agreeing = [answers[one] == answers[other] for group in alike for one, other in pairwise(group)]
         if sum(agreeing) < AGREEMENT * len(agreeing):
             continue
@@ -108,7 +108,7 @@ def _is_sentence(answer: str) -> bool:
     return len(set(_WORD.findall(answer))) >= 4 and not re.search(r"[\d()\[\]]", answer)
 
 
-def _marks(problems: Sequence[Problem], answers: Sequence[str]) -> Iterator[dict[Kind, object]]:
+def _features(problems: Sequence[Problem], answers: Sequence[str]) -> Iterator[dict[Kind, object]]:
     """For each problem, what a twin of each kind would share with it."""
     texts = Counter(problem.question for problem in problems)
     tokens = {text: _TOKEN.findall(text.casefold()) for text in texts}
@@ -119,17 +119,17 @@ def _marks(problems: Sequence[Problem], answers: Sequence[str]) -> Iterator[dict
     for problem, answer in zip(problems, answers, strict=True):
         own = tokens[problem.question]
         operands = tuple(token for token in own if not token.isalpha())
-        marks: dict[Kind, object] = {}
-        if texts[problem.question] == 1:  # a game's opening says nothing about the problem
+        features: dict[Kind, object] = {}
+        if texts[problem.question] == 1:  # shared text, like a game's opening, doesn't identify a problem
             if wordy and _is_sentence(str(problem.answer)) and answer not in bare(problem.question):
-                marks[SENTENCE] = answer
+                features[SENTENCE] = answer
             if numeric := any(token[0].isdigit() for token in operands):
-                marks[NUMBERS] = operands
+                features[NUMBERS] = operands
             if words := frozenset(rare.intersection(own)):
-                marks[WORDS] = operands, words
+                features[WORDS] = operands, words
             if problem.key is None:  # else its author has said what counts as the same problem
                 if numeric:
-                    marks[ORDER] = tuple(sorted(operands))
+                    features[ORDER] = tuple(sorted(operands))
                 if (wordy and answer.isalpha() and answer not in own) or (varied and len(answer) >= LONG):
-                    marks[UNCOMMON] = answer
-        yield marks
+                    features[UNCOMMON] = answer
+        yield features

@@ -23,9 +23,9 @@ from rltasks.scoring.compare import same_answer
 from rltasks.scoring.reading import visible_text
 from rltasks.task import SPLITS, Problem, Split, split_of, stable_hash
 
-EVIDENCE = 32  # a slow generator that has given only one answer is sampled this far, whatever the time
-WIDER = 16  # times as many problems are used for what needs no scorer,
-MOST_CHARACTERS, ROWS_PER_SECOND = 1_000_000, 2000  # within these limits
+LEAST_IF_CONSTANT = 32  # problems to take, however slow, from a generator that keeps giving the same answer
+WIDER = 16  # checks that don't call the scorer use this many times more problems
+MOST_CHARACTERS, ROWS_PER_SECOND = 1_000_000, 2000  # limits on that larger sample
 REPLAYS = 4
 CHARACTERS_PER_TOKEN = 3.5
 JUNK = ("", "I cannot work this out", "qzx vwk 9f3", "nan", "?!?")
@@ -41,7 +41,7 @@ class LevelCheck:
         self._samplers = {split: Sampler([entry], prompter, split, seed) for split in (*SPLITS, None)}
 
     def run(self, size: int, seconds: float) -> bool:
-        """Fill in the report. False for a level at which a finite task has no rows."""
+        """Fill in the report. Return False if the task is a dataset with no rows at this level."""
         with fault_of(self.report), warnings.catch_warnings(action="ignore"):
             if stored := self.entry.finite:
                 wide = self._stored(max(size, min(4 * WIDER * size, int(ROWS_PER_SECOND * seconds))))
@@ -50,9 +50,9 @@ class LevelCheck:
                 problems = self._generated(size, seconds / 2)
             if problems:
                 self._count(problems)
-                self._measure(problems)
+                self._measure_lengths(problems)
                 self._grade(problems, seconds / 4)
-                wide = wide if stored else self._more(problems, size, seconds / 8)
+                wide = wide if stored else self._larger_sample(problems, size, seconds / 8)
                 both = max([*wide["train"], *wide["test"]], problems, key=len)
                 random.Random(0).shuffle(both)
                 check_references(self.report, both, self._scores, size)
@@ -60,14 +60,14 @@ class LevelCheck:
                 check_leaks(self.report, wide["train"], wide["test"], stored)
         return bool(self.report.sampled or self.report.faults)
 
-    def _more(self, made: list[Problem], size: int, seconds: float) -> BySplit:
-        """As many more problems as there is time for, for the checks that need only references."""
+    def _larger_sample(self, made: list[Problem], size: int, seconds: float) -> BySplit:
+        """Add as many problems as time allows, for the checks that need only the reference answers."""
         own_splits = all(map(self.entry.task.for_split, SPLITS))
         sample: BySplit = {"train": [], "test": []}
-        for problem in [] if own_splits else made:  # else there is no telling which split they are from
+        for problem in [] if own_splits else made:  # if the source has its own splits, keys don't tell which is which
             sample[split_of(problem.identity)].append(problem)
         deadline, characters = time.monotonic() + seconds, 0
-        count = size if self.entry.task.threads else WIDER * size  # a server is spared
+        count = size if self.entry.task.threads else WIDER * size  # don't send a server that many requests
         for indices in growing(count // 2 if own_splits else count if len(made) == size else 0):
             for wanted in SPLITS if own_splits else [None]:
                 for problem in self._problems(wanted, [size + at for at in indices]):
@@ -96,7 +96,7 @@ class LevelCheck:
                 else:
                     made[index] = outcome
             answers = {problem.answer for problem in made.values()}
-            suspect = len(answers) == 1 and None not in answers and len(made) < EVIDENCE
+            suspect = len(answers) == 1 and None not in answers and len(made) < LEAST_IF_CONSTANT
             if not made or (spent > seconds and (skips or not suspect)):
                 break
         if skips:
@@ -120,7 +120,7 @@ class LevelCheck:
         return [outcome for outcome in self._at(split, indices) if isinstance(outcome, Problem)]
 
     def _find_splits(self, identities: Sequence[str]) -> None:
-        """A split that the sample missed is searched for only if the sample repeats itself; else it is bad luck."""
+        """Record which splits have problems. A missing one is looked for only if the sample has duplicates."""
         seen = set(map(split_of, identities))
         for split in SPLITS:
             if self.entry.task.for_split(split):
@@ -140,7 +140,7 @@ class LevelCheck:
         if report.distinct < report.sampled / 2:
             report.warnings.append(f"Only {report.distinct} of {report.sampled} problems are distinct.")
 
-    def _measure(self, problems: Sequence[Problem]) -> None:
+    def _measure_lengths(self, problems: Sequence[Problem]) -> None:
         prompter = self.env.prompter(self.tokenizer)
         prompts = [prompter.prompt(problem) for problem in problems]
         texts = [one if isinstance(one, str) else "\n".join(turn["content"] for turn in one) for one in prompts]
@@ -153,12 +153,12 @@ class LevelCheck:
                 [math.ceil(len(text) / CHARACTERS_PER_TOKEN) for text in own] for own in (texts, replies)
             )
         limit = self.env.settings.max_prompt_tokens
-        self.report.prompt_tokens = self._against(asked, limit, "prompts are longer than max_prompt_tokens")
+        self.report.prompt_tokens = self._check_lengths(asked, limit, "prompts are longer than max_prompt_tokens")
         if answered:
             excess = "reference answers are longer than max_completion_length"
-            self.report.reference_tokens = self._against(answered, self.max_reply, excess)
+            self.report.reference_tokens = self._check_lengths(answered, self.max_reply, excess)
 
-    def _against(self, lengths: Sequence[int], limit: int | None, excess: str) -> Lengths:
+    def _check_lengths(self, lengths: Sequence[int], limit: int | None, excess: str) -> Lengths:
         over = sum(length > limit for length in lengths) / len(lengths) if limit else 0.0
         if over:
             text = f"{over:.0%} of {excess} ({limit:,}); the longest has {max(lengths):,} tokens."
@@ -166,7 +166,7 @@ class LevelCheck:
         return Lengths(median_low(lengths), max(lengths), over)
 
     def _reply(self, problem: Problem) -> str:
-        """The shortest completion that gives the reference as asked, after whatever the prompt has begun."""
+        """Return the shortest completion that gives the reference in the right format, after any prefill."""
         reply, opening = EXAMPLE_REPLIES[self.env.settings.answer_format].format(problem.answer), problem.opening
         if not visible_text("reply", opening)[0].endswith("reply"):
             return f"</think>{reply}"
@@ -180,7 +180,7 @@ class LevelCheck:
             scores = self.env.grader.score(problems, answers)
         for answer, score in zip(answers, scores, strict=True):
             if score.fault and not any(text.startswith("The scorer") for text in self.report.warnings):
-                how = "runs away" if score.fault == "runaway" else "raises"
+                how = "runs out of time or memory" if score.fault == "runaway" else "raises"
                 self.report.warnings.append(f"The scorer {how} on {answer!r:.60}, which therefore scores 0.")
         return [score.score for score in scores]
 
@@ -197,8 +197,8 @@ class LevelCheck:
                 for problem in solved
             ]
             references += zip(self._scores(solved, read), solved, strict=True)
-            rivals = self._wrong_answers(batch, problems)
-            probes = [(one, *probe) for one, rival in zip(batch, rivals, strict=True) for probe in _junk(one, rival)]
+            others = self._wrong_answers(batch, problems)
+            probes = [(one, *probe) for one, other in zip(batch, others, strict=True) for probe in _junk(one, other)]
             scores = self._scores([probe[0] for probe in probes], [probe[1] for probe in probes])
             junk += [(score, text, near) for score, (_, text, near) in zip(scores, probes, strict=True)]
             report.graded += len(batch)
@@ -217,16 +217,16 @@ class LevelCheck:
             report.faults.append(f"The junk answer {text!r:.60} scores {report.junk:g}.")
 
     def _wrong_answers(self, batch: Sequence[Problem], problems: Sequence[Problem]) -> list[str]:
-        """For each problem, another's reference that is wrong for it, to hedge with."""
+        """Return a plausible wrong answer for each problem, taken from another problem's reference."""
         known = [problem.answer for problem in problems if problem.answer]
-        rivals = [next((answer for answer in known if answer != problem.answer), JUNK[1]) for problem in batch]
-        return [JUNK[1] if score else rival for rival, score in zip(rivals, self._scores(batch, rivals), strict=True)]
+        others = [next((answer for answer in known if answer != problem.answer), JUNK[1]) for problem in batch]
+        return [JUNK[1] if score else other for other, score in zip(others, self._scores(batch, others), strict=True)]
 
 
-def _junk(problem: Problem, rival: str) -> list[tuple[str, bool]]:
-    """Wrong answers, each with whether it is near enough to the right one to earn partial credit."""
+def _junk(problem: Problem, wrong: str) -> list[tuple[str, bool]]:
+    """Return junk answers, each with whether it is near enough to the right one to earn partial credit."""
     probes = [*((text, False) for text in JUNK), (problem.question, True)]
     if not (answer := problem.answer):
         return probes[answer is not None :]
-    probes += [(f"not {answer}", True), (f"{answer} or {rival}", True), (f"{rival} or {answer}", True)]
+    probes += [(f"not {answer}", True), (f"{answer} or {wrong}", True), (f"{wrong} or {answer}", True)]
     return [probe for probe in probes if not same_answer(probe[0], answer)]

@@ -1,4 +1,4 @@
-"""References that a right answer, plainly written, may fail to match."""
+"""Finding reference answers that a model's right answer would fail to match, such as "9 (apples)" against "9"."""
 
 import json
 import re
@@ -14,7 +14,7 @@ from rltasks.task import Problem
 PLACEHOLDERS = {"proof", "notfound", "not found", "n/a", "nan", "null", "todo", "tbd", "see solution", "no answer", "?"}
 
 _VALUE = rf"(?:{NUMBER.pattern})(?:/\d+)?"
-_DRESSED = [
+_WRAPPED_ANSWERS = [
     re.compile(pattern, re.IGNORECASE | re.DOTALL)
     for pattern in (
         rf"({_VALUE}) +\([a-z][a-z .'/-]+\)",  # 9 (apples)
@@ -42,7 +42,7 @@ def check_references(report: LevelReport, problems: Sequence[Problem], score: Sc
 
 
 def _plain_forms(problems: Sequence[Problem]) -> list[tuple[Problem, str]]:
-    """Each problem whose reference has a plainer form, which a model that solved it would write, with that form."""
+    """Pair each problem with the plain form of its reference, if that differs. A model would write the plain form."""
     references = [(problem, problem.answer.strip()) for problem in problems if problem.answer is not None]
     lists = [items for _, reference in references if (items := _items(reference)) is not None]
     wrapped = sum(len(items) == 1 for items in lists) > 0.8 * len(lists)  # else the task asks for lists
@@ -51,7 +51,7 @@ def _plain_forms(problems: Sequence[Problem]) -> list[tuple[Problem, str]]:
 
 
 def _placeholders(problems: Sequence[Problem]) -> list[Problem]:
-    """The problems whose reference stands in for a missing answer, in a task whose other answers are no such words."""
+    """Return the problems whose reference is a placeholder such as "N/A", unless most answers are words anyway."""
     references = [(problem, problem.answer.strip().casefold()) for problem in problems if problem.answer is not None]
     others = [reference for _, reference in references if reference not in PLACEHOLDERS]
     if sum(reference.isalpha() for reference in others) > len(others) / 2:
@@ -73,7 +73,7 @@ def _items(reference: str) -> list[object] | None:
 def _plain(reference: str, question: str, wrapped: bool) -> str | None:
     if wrapped and (items := _items(reference)) and len(items) == 1 and isinstance(items[0], str | int | float):
         return None if re.search(r"\[|\b(?:list|array|json)\b", question, re.IGNORECASE) else str(items[0])
-    for pattern in _DRESSED:
+    for pattern in _WRAPPED_ANSWERS:
         if match := pattern.fullmatch(reference):
             return spellings(match[1])[0]
     _, box, rest = reference.rpartition("\\boxed{")

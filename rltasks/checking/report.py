@@ -16,24 +16,24 @@ class Lengths:
 
 @dataclass
 class LevelReport:
-    """What was measured on one level of one task. None stands for "could not be measured"."""
+    """What was measured on one level of one task. A value is None if it could not be measured."""
 
     task: str
     level: int | None  # None for a task that didn't load
     sampled: int = 0
     distinct: int = 0
-    train: bool | None = None  # the split has problems
+    train: bool | None = None  # whether the split has problems
     test: bool | None = None
     deterministic: bool | None = None
     generation_ms: float | None = None
     graded: int = 0  # problems on which references and junk were scored
-    references: float | None = None  # the share that scores 1
+    references: float | None = None  # the share of reference answers that score 1
     junk: float | None = None  # the best score of any junk
     constant: str | None = None
     constant_score: float | None = None
     copy: str | None = None  # the best way to copy from the question
     copy_score: float | None = None
-    recurring: float | None = None  # the share of held-out problems that have a twin in training
+    recurring: float | None = None  # the share of held-out problems that recur in training in another form
     prompt_tokens: Lengths | None = None
     reference_tokens: Lengths | None = None
     faults: list[str] = field(default_factory=list)

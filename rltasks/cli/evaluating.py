@@ -51,7 +51,7 @@ def show(args: argparse.Namespace, figures: Mapping[str, Any], table: Callable[[
 
 
 def conclude(result: "Result") -> int:
-    """Say what a reader of the figures should know. The exit status is 1 if any sample failed."""
+    """Warn about truncation, say where the samples are, and return the exit status: 1 if any sample failed."""
     if (truncated := result.summary["truncated"] or 0) >= MUCH_TRUNCATED:
         limit = result.settings["max_completion_length"]
         print(f"{truncated:.0%} of replies were cut at --max-completion-length ({limit:,}).", file=sys.stderr)

@@ -12,7 +12,7 @@ Figures = Mapping[str, Any]
 
 
 def print_before_after(before: Figures, after: Figures) -> None:
-    """Accuracy per task at two lines of `evals.jsonl`."""
+    """Print each task's accuracy in two evaluations, which are lines of `evals.jsonl`."""
     tasks = [(task, before["tasks"].get(task, {}), figures) for task, figures in after["tasks"].items()]
     rows = [
         [name, f"{new['n']:,}", _accuracy(old), _accuracy(new), _change(old.get("accuracy"), new["accuracy"])]

@@ -1,4 +1,4 @@
-"""Comparing two results problem by problem, which takes the problems' own difficulty out of the interval."""
+"""Comparing two results problem by problem, so that differences in difficulty don't widen the interval."""
 
 import logging
 import os

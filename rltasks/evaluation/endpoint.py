@@ -1,4 +1,4 @@
-"""Replies from an OpenAI-compatible server. The `openai` client retries faults of the network and of HTTP."""
+"""Replies from an OpenAI-compatible server. The `openai` client retries network and HTTP errors."""
 
 import json
 import os
@@ -21,10 +21,10 @@ from rltasks.evaluation.options import Options
 from rltasks.scoring.stopping import cut_at_stop, kept_part
 from rltasks.settings import Settings
 
-PATIENCE = 50  # problems that may fail in a row before the evaluation stops
-GRACE = 10.0  # seconds that a stopping evaluation waits for the requests in flight
-MAX_STOPS = 4  # that OpenAI's API takes
-_ENDINGS_IN_FAILURE = ("error", "abort", "content_filter", "insufficient_system_resource")
+MAX_FAILURES = 50  # problems that may fail in a row before the evaluation stops
+SHUTDOWN_SECONDS = 10.0  # how long an interrupted evaluation waits for the requests in flight
+MAX_STOPS = 4  # the most stop strings that OpenAI's API takes
+_FAILED_FINISH_REASONS = ("error", "abort", "content_filter", "insufficient_system_resource")
 
 
 class Endpoint:
@@ -50,7 +50,7 @@ class Endpoint:
             "top_p": options.top_p,
             "max_completion_tokens" if by_openai else "max_tokens": options.max_completion_length,
             "chat_template_kwargs": None if template else settings.chat_template_kwargs,
-            # A server drops the stop string, so it isn't told of one that closes the answer. We cut at all of them.
+            # Servers remove the stop string, so don't send one like </answer>. `_ask` cuts the reply at all of them.
             "stop": [stop for stop in self.stops if not kept_part(stop)][:MAX_STOPS] or None,
             **(options.extra_body or {}),
         }
@@ -81,12 +81,12 @@ class Endpoint:
                     if isinstance(outcome, Exception):
                         raise outcome
                     failing = set() if outcome[1].error is None else failing | {id(outcome[0].sample)}
-                    if len(failing) >= PATIENCE and waiting:
-                        raise TaskError(f"Stopped, as {PATIENCE} problems in a row failed: {outcome[1].error}")
+                    if len(failing) >= MAX_FAILURES and waiting:
+                        raise TaskError(f"Stopped, as {MAX_FAILURES} problems in a row failed: {outcome[1].error}")
         finally:
             waiting.clear()
-            deadline = time.monotonic() + GRACE
-            for thread in filter(threading.Thread.is_alive, threads):  # their replies are paid for
+            deadline = time.monotonic() + SHUTDOWN_SECONDS
+            for thread in filter(threading.Thread.is_alive, threads):  # so that their replies are saved
                 thread.join(max(deadline - time.monotonic(), 0))
             client.close()
 
@@ -116,7 +116,7 @@ class Endpoint:
             if tries:
                 time.sleep(min(0.1 * 2**tries, 8))
             try:
-                # `post` spares the typed methods' conversions, which take longer than the rest of a request.
+                # The client's typed methods spend longer converting types than on the rest of a request.
                 text = client.post(path, body=body, cast_to=str)
             except openai.APIError as error:
                 return self._refused(error)
@@ -130,7 +130,7 @@ class Endpoint:
         return Reply(error=self._redact(f"The response holds no completion: {text}"))
 
     def _refused(self, error: openai.APIError) -> Reply:
-        """A failed reply, unless every other request would fail as well."""
+        """Return a failed reply for this error, or raise if every other request would fail in the same way."""
         reason, url = self._redact(f"{type(error).__name__}: {error}"), self.options.base_url
         if isinstance(error, openai.AuthenticationError):
             raise ConfigError(f"{url} refused the key. Set {self.variable}. {reason}") from None
@@ -155,7 +155,7 @@ def _text(template: Template, episode: Episode) -> str:
 
 
 def _parse(response: Any, limit: int) -> Reply:
-    """Raises on a response that holds no completion."""
+    """Turn a response's JSON into a `Reply`. Raise if it holds no completion."""
     choice = response["choices"][0]
     message, ending = choice.get("message") or {"content": choice.get("text")}, choice.get("finish_reason")
     text = message.get("content")
@@ -166,6 +166,6 @@ def _parse(response: Any, limit: int) -> Reply:
         text = "".join(part["text"] for part in text if part.get("type") == "text")
     if text is None and (reasoning or message.get("refusal") or (ending == "length" and used[1] >= limit)):
         text = message.get("refusal") or ""  # the model did reply, but refused or never came to an answer
-    if not isinstance(text, str) or ending in _ENDINGS_IN_FAILURE:
+    if not isinstance(text, str) or ending in _FAILED_FINISH_REASONS:
         raise ValueError(ending)
     return Reply(text, ending == "length", used[0], used[1], reasoning and str(reasoning))

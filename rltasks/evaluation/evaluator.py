@@ -1,4 +1,4 @@
-"""One evaluation from start to end: the model and its prompts, the folder, the progress bar and the result."""
+"""`evaluate`: running a model on held-out problems, saving its samples as they finish, and resuming from them."""
 
 import json
 import logging
@@ -160,7 +160,7 @@ def grading_settings(env: Environment) -> dict[str, Any]:
 
 
 class Evaluator:
-    """A model, ready to be given samples that were drawn with its `tokenizer`."""
+    """Runs one model on problems. Their prompts must have been built with this object's `tokenizer`."""
 
     def __init__(self, env: Environment, options: Options) -> None:
         self.env, self.options = env, options
@@ -190,7 +190,7 @@ class Evaluator:
             # A resumed evaluation must not repeat the random numbers of the attempts that it has.
             seed = stable_hash(self.options.seed, len(records), len(kept))
             keep = store.keep if store else lambda attempt, reply: None
-            policy = _Resumed(kept, lambda: self._policy(seed, keep))
+            policy = _ResumingPolicy(kept, lambda: self._policy(seed, keep))
             attempts = attempts_at(samples, k, {(record.id, record.attempt) for record in records})
             fresh = stack.enter_context(closing(run_attempts(self.env, attempts, policy)))
             columns = (*Progress.get_default_columns(), MofNCompleteColumn())
@@ -213,7 +213,7 @@ class Evaluator:
         return result
 
     def _policy(self, seed: int, keep: Callable[[Any, Reply], None]) -> Policy:
-        """`keep` gets each reply as soon as it exists, so that none that was paid for is lost."""
+        """Load the backend. It passes each reply to `keep` before it is graded, so an interruption loses none."""
         template = self.env.prompter(self.tokenizer).template
         if not self.local:
             from rltasks.evaluation.endpoint import Endpoint
@@ -222,20 +222,20 @@ class Evaluator:
         assert isinstance(template, Template)
         local = self.local.backend(template, seed)
 
-        def keeping(attempts: Sequence[Any]) -> Batches:
+        def saving(attempts: Sequence[Any]) -> Batches:
             for batch in local(attempts):
                 for attempt, reply in batch:
                     if reply is not None:
                         keep(attempt, reply)
                 yield batch
 
-        return keeping
+        return saving
 
     def _settings(self, samples: Sequence[Sample]) -> dict[str, Any]:
-        """All that decides a result, and nothing that only decides its speed."""
+        """Return the settings that must match to resume: those that affect the result, not only the speed."""
         options, env = self.options, self.env
         names = ("k", "temperature", "top_p", "max_completion_length", "seed", "dtype", "model_revision", "base_url")
-        # Prompts count as messages, since some templates write the date.
+        # Prompts are hashed as messages, since some chat templates put today's date in the text.
         prompter = env.prompter()
         prompts = [env.settings.prefill, env.settings.chat_template_kwargs]
         return {
@@ -251,8 +251,8 @@ class Evaluator:
         }
 
 
-class _Resumed:
-    """Gives the replies that an earlier run kept. The model is loaded only if others are needed."""
+class _ResumingPolicy:
+    """Returns the replies that an interrupted run saved, and loads the model only if more are needed."""
 
     def __init__(self, kept: Mapping[Any, Reply], load: Callable[[], Policy]) -> None:
         self.kept, self.load = kept, cache(load)
@@ -270,7 +270,7 @@ def _digest(values: Iterable[Any]) -> str:
 
 
 def _fresh_folder(settings: Mapping[str, Any]) -> Path:
-    """A folder named after the settings: the unfinished one, if there is one."""
+    """Return the folder of an unfinished evaluation with these settings, or else a new one under evals/."""
     model = re.sub(r"[^\w.-]+", "-", Path(settings["model"]).name)[:80]
     name = f"{model}-{_digest([settings])[:6]}"
     folders = (Path("evals", name if copy == 1 else f"{name}-{copy}") for copy in count(1))

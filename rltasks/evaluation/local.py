@@ -58,7 +58,7 @@ class LocalModel:
         return load_tokenizer(self.name, **self.hub) if own else load_tokenizer(self.base, **self.base_hub)
 
     def identity(self) -> dict[str, Any]:
-        """What tells this model from another, even from one that has since been saved in its place."""
+        """Return the model's name and a fingerprint of its weights, to notice new weights at the same path."""
         if not self.named:
             sums = (weight.detach().sum(dtype=torch.float32).item() for weight in self.options.model.parameters())
             return {"model": self.name, "weights": f"{stable_hash(*sums):x}"}

@@ -1,4 +1,4 @@
-"""How a model is reached and sampled: the options that `evaluate`, `profile` and their commands share."""
+"""The model and generation options that `evaluate`, `profile` and their commands share."""
 
 import argparse
 import json
@@ -28,8 +28,8 @@ class Options:
     k: int = _option(1, int, "attempts at each problem (default: 1, or 8 in a profile)")
     temperature: float | None = _option(None, float, "default: 0 for one attempt, else the recipe's, or 1")
     top_p: float = _option(1.0, float, "nucleus sampling (default: the recipe's, or 1)")
-    max_completion_length: int = _option(512, int, "tokens in a reply (default: the recipe's, or 512)")
-    seed: int = _option(0, int, "for a local model's sampling; the problems don't depend on it")
+    max_completion_length: int = _option(512, int, "tokens in a completion (default: the recipe's, or 512)")
+    seed: int = _option(0, int, "seed for a local model's generation; the problems don't depend on it")
     dtype: str = _option("auto", str, f"one of {', '.join(DTYPES)}; auto is bfloat16 where the hardware has it")
     model_revision: str | None = _option(None, str, "a branch, tag or commit on the Hub")
     trust_remote_code: bool = _option(False, bool, "let the model's repository run its own code")
@@ -37,13 +37,13 @@ class Options:
     base_url: str | None = _option(None, str, "an OpenAI-compatible endpoint, such as http://127.0.0.1:8000/v1")
     api_key_env: str | None = _option(None, str, "the variable that holds its key (default: OPENAI_API_KEY, if set)")
     concurrency: int = _option(16, int, "requests in flight (default: 16)")
-    retries: int = _option(5, int, "of each request (default: 5)")
+    retries: int = _option(5, int, "retries of each request (default: 5)")
     timeout: float = _option(600.0, float, "seconds for one request (default: 600)")
     extra_body: Mapping[str, Any] | None = _option(None, json.loads, "JSON to add to each request; null removes a key")
 
     @classmethod
     def resolve(cls, given: Mapping[str, Any], recipe: Mapping[str, Any]) -> "Options":
-        """The caller's options, over those of a recipe's TRL keys that mean the same here."""
+        """Combine the caller's options with a recipe's TRL keys. The caller's win, and None means "not given"."""
         check_names("option", given, OPTION_NAMES)
         given = {name: value for name, value in given.items() if value is not None}
         names = ["top_p", "max_completion_length", "trust_remote_code"]
@@ -99,8 +99,8 @@ def _check_url(text: str) -> None:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """Each option as a flag, spelt with hyphens or, as TRL does, with underscores."""
-    group = parser.add_argument_group("model and sampling")
+    """Add a flag for each option. It can be spelled with hyphens or, as in TRL, with underscores."""
+    group = parser.add_argument_group("model and generation")
     for option in fields(Options):
         short = [f"-{option.name}"] if len(option.name) == 1 else []
         flags = dict.fromkeys([*short, f"--{option.name.replace('_', '-')}", f"--{option.name}"])

@@ -1,7 +1,7 @@
-"""Where a model is between always wrong and always right, and the recipe that follows from it.
+"""Finding the levels at which a model is neither always wrong nor always right, and building a recipe for them.
 
 GRPO learns only from problems whose attempts differ, so a level is judged by the share of its problems that have both
-right and wrong attempts. Training problems are used, so that the choice of tasks tells nothing of the held-out set.
+right and wrong attempts. Training problems are used, so that the held-out set doesn't influence the recipe.
 """
 
 from collections.abc import Mapping
@@ -20,13 +20,13 @@ from rltasks.problems.sampler import Sample
 from rltasks.recipe import Recipe
 from rltasks.settings import Settings
 
-LEAST_SIGNAL = 0.2  # of a level that is worth training on
+LEAST_SIGNAL = 0.2  # a level is learnable if this share of its problems have both right and wrong attempts
 
 
 @dataclass(frozen=True)
 class Profile:
     result: Result
-    recipe: dict[str, Any] | None  # None if no level gives signal
+    recipe: dict[str, Any] | None  # None if no level is learnable
 
 
 def profile(
@@ -79,7 +79,7 @@ def profile(
     evaluator = Evaluator(env, resolved)
     result = evaluator.run(_draw(env, evaluator.tokenizer, size), output, progress)
     measured = result.summary["tasks"]
-    items = [_item(entry, measured[entry.label]) for entry in env.training_entries() if entry.label in measured]
+    items = [_learnable_spec(one, measured[one.label]) for one in env.training_entries() if one.label in measured]
     if not (tasks := list(filter(None, items))):
         return Profile(result, None)
     changed = {
@@ -119,8 +119,8 @@ def _draw(env: Environment, tokenizer: Any, size: int) -> list[Sample]:
     return samples
 
 
-def _item(entry: Entry, figures: Mapping[str, Any]) -> dict[str, Any] | None:
-    """The recipe's item for a task: from its lowest learnable level to its highest, weighted by their signal."""
+def _learnable_spec(entry: Entry, figures: Mapping[str, Any]) -> dict[str, Any] | None:
+    """Return a task's recipe entry, from its lowest learnable level to its highest. Its weight is their mean signal."""
     levels = {int(level): own for level, own in figures["levels"].items()}
     if not (learnable := [level for level, own in levels.items() if verdict(own) == "learnable"]):
         return None

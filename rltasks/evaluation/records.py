@@ -14,7 +14,7 @@ FORMAT = 1  # of every file that an evaluation or a run writes
 class Attempt(Episode):
     """One of the `k` episodes on a problem."""
 
-    id: str  # the problem's
+    id: str  # the problem's id
     number: int
 
     @property
@@ -27,7 +27,7 @@ class Attempt(Episode):
 class Record:
     """One attempt at one problem: a line of `samples.jsonl`."""
 
-    id: str  # the problem's, the same for every model
+    id: str  # the problem's id, which is the same for every model
     attempt: int
     task: str
     level: int
@@ -39,7 +39,7 @@ class Record:
     score: float | None = None
     truncated: bool = False
     unreadable: bool = False  # no answer could be picked out of the completion
-    fault: str | None = None  # as in `Grade`
+    fault: str | None = None  # "runaway" or "error", if the answer made the scorer fail
     error: str | None = None  # why the request failed
     prompt_tokens: int = 0  # both counts are over all turns
     completion_tokens: int = 0

@@ -47,7 +47,7 @@ def rescore(
 
 class _Playback:
     def __init__(self, records: Iterable[Record], max_turns: int) -> None:
-        self.max_turns = max_turns  # that the records were played under
+        self.max_turns = max_turns  # of the original evaluation
         self.records = {(record.id, record.attempt): record for record in records}
 
     def __call__(self, attempts: Sequence[Any]) -> Batches:
@@ -57,8 +57,8 @@ class _Playback:
         record, turn = self.records[attempt.id, attempt.number], len(attempt.replies)
         if turn < len(record.earlier):
             return Reply(record.earlier[turn]["completion"])
-        if len(record.earlier) < turn < self.max_turns and record.truncated and not record.correct:  # no room was left
+        if len(record.earlier) < turn < self.max_turns and record.truncated and not record.correct:  # context was full
             return None
         if turn > len(record.earlier):
-            return Reply(error="Under this scoring the episode goes on, and no further reply is stored.")
+            return Reply(error="With this scoring the episode needs another turn, but no further reply is stored.")
         return Reply(record.completion, record.truncated, reasoning=record.reasoning, error=record.error)

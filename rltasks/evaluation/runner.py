@@ -11,7 +11,7 @@ from rltasks.problems.sampler import Sample
 
 
 def attempts_at(samples: Sequence[Sample], k: int = 1, done: Container[tuple[str, int]] = ()) -> list[Attempt]:
-    """`k` attempts at each sample, less the (id, number) pairs in `done`."""
+    """Return `k` attempts at each sample, except those whose (id, number) is in `done`."""
     return [
         Attempt(sample, id=identity, number=number)
         for sample, identity in zip(samples, map(problem_id, samples), strict=True)
@@ -21,7 +21,7 @@ def attempts_at(samples: Sequence[Sample], k: int = 1, done: Container[tuple[str
 
 
 def run_attempts(env: Environment, attempts: Sequence[Attempt], policy: Policy) -> Generator[Record, None, None]:
-    """A record for each attempt, as they finish."""
+    """Play the attempts, and yield the record of each as it finishes."""
     with closing(play_all(env.grader, attempts, policy, env.settings.max_turns)) as finished:
         yield from map(_record, finished)
 

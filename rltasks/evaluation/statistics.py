@@ -1,4 +1,4 @@
-"""From records to accuracies. Attempts at one problem are correlated, so every interval counts problems."""
+"""Accuracies and their intervals. Attempts at one problem are correlated, so intervals count problems."""
 
 import math
 from collections import defaultdict
@@ -16,7 +16,7 @@ Z = NormalDist().inv_cdf(0.975)  # 95% intervals
 
 
 def summarise(records: Iterable[Record]) -> dict[str, Any]:
-    """A line of `evals.jsonl`, less its step: the figures overall, in `tasks`, and in each task's `levels`."""
+    """Return a line for `evals.jsonl`, without `step`: the figures overall, in `tasks`, and in each task's `levels`."""
     records = list(records)
     tasks = {
         task: {**_figures(own), "levels": {str(level): _figures(some) for level, some in by(own, _level).items()}}
@@ -26,7 +26,7 @@ def summarise(records: Iterable[Record]) -> dict[str, Any]:
 
 
 def by(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
-    """Groups, in the order of their keys."""
+    """Group the items by `key`, and sort the groups by it."""
     groups = defaultdict(list)
     for item in items:
         groups[key(item)].append(item)
@@ -47,8 +47,8 @@ def pass_at(k: int, right: int, total: int) -> float:
 def interval(counts: Sequence[tuple[int, int]]) -> list[float]:
     """Wilson's interval for the mean accuracy of problems, at their effective sample size.
 
-    With one attempt each, that is the number of problems. More attempts raise it as far as the problems' accuracies
-    vary less than coin flips do. Two pseudo-problems of full variance keep a small set from looking too alike.
+    With one attempt each, that size is the number of problems. With more, it grows as the variance between problems
+    falls below that of a coin flip. Two imaginary problems of full variance keep a small set from underestimating it.
     """
     shares = [right / total for right, total in counts]
     size, mean = float(len(shares)), fmean(shares)

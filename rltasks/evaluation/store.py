@@ -1,4 +1,4 @@
-"""An evaluation's folder. Whenever the process stops, everything that the model has written is in it.
+"""An evaluation's folder. Each reply is saved as it arrives, so the process can be stopped at any time.
 
 evaluation.json  the settings, which a resumed evaluation must repeat
 replies.jsonl    each reply as it arrives, before it is graded; removed once every sample is done
@@ -39,7 +39,7 @@ def read_lines(path: Path) -> Iterator[dict[str, Any]]:
                 version = fields.pop("format", FORMAT)
             except (ValueError, AttributeError, TypeError):
                 if line.endswith(b"\n"):
-                    raise ConfigError(f"Line {number:,} of {path} is not a JSON object. Mend or delete it.") from None
+                    raise ConfigError(f"Line {number:,} of {path} is not a JSON object. Fix or delete it.") from None
                 return
             if version != FORMAT:
                 raise ConfigError(f"{path} has format {version}, from a newer rltasks. Upgrade to read it.")
@@ -47,7 +47,7 @@ def read_lines(path: Path) -> Iterator[dict[str, Any]]:
 
 
 def final_evaluation(lines: Sequence[Mapping[str, Any]]) -> Mapping[str, Any]:
-    """The line of a run's `evals.jsonl` for the model that it ended with: the best one, if it kept that."""
+    """Return the `evals.jsonl` line of a run's saved model: the best with `load_best_model_at_end`, else the last."""
     return next((line for line in lines if line.get("kept")), lines[-1])
 
 
@@ -65,7 +65,7 @@ def read_settings(folder: Path) -> dict[str, Any]:
 
 
 def write_lines(path: Path, lines: Iterable[Mapping[str, Any]]) -> None:
-    """Replace a file all at once."""
+    """Replace a JSONL file atomically."""
     draft = path.with_suffix(".part")
     with draft.open("w") as file:
         file.writelines(json.dumps({"format": FORMAT, **line}) + "\n" for line in lines)
@@ -73,7 +73,7 @@ def write_lines(path: Path, lines: Iterable[Mapping[str, Any]]) -> None:
 
 
 class Store:
-    """Opens a folder for one evaluation, with what an earlier run of it left. Failed samples are asked again."""
+    """Locks an evaluation's folder and loads what it holds. Failed samples are dropped, so that they are retried."""
 
     def __init__(self, folder: Path, settings: Mapping[str, Any]) -> None:
         self.folder, self.settings = folder, json.loads(json.dumps(settings))
@@ -95,7 +95,7 @@ class Store:
             journal = list(read_lines(self.folder / REPLIES))
             if self.records or journal:
                 self._check_settings()
-            else:  # nothing was paid for, as after a mistyped model name
+            else:  # nothing was generated yet, as after a mistyped model name, so the settings may change
                 write_lines(self.folder / SETTINGS, [self.settings])
             self.replies = {tuple(line["key"]): Reply(*line["reply"]) for line in journal}
             write_lines(self.folder / SAMPLES, map(Record.line, self.records))

@@ -1,7 +1,7 @@
-"""From a task's name to a `Task`.
+"""Loading a `Task` by its name.
 
-Each source module has `load(name, ladder, *, options...) -> Task`, and is imported only when named. `ladder` asks for
-all of a generated task's levels, where the default is the one level that its config describes.
+Each source module has `load(name, ladder, *, options...) -> Task`, and is imported only when a task needs it. With
+`ladder`, a generated task has all its difficulty levels. Without it, it has the one level that its config describes.
 """
 
 from collections.abc import Mapping
@@ -39,7 +39,7 @@ def load_task(name: Any, options: Mapping[str, Any], *, ladder: bool = False) ->
 
 
 def load_scorer(name: str) -> Task:
-    """A scorer for stored problems of a built-in source. A row can't make us import code or reach a server."""
+    """Load the scorer that a dataset row names. Only built-in ones load, so a row can't run code or call a server."""
     kind = source_kind(name)
     if not name or kind in ("custom", "openenv"):
         raise ConfigError(

@@ -1,4 +1,4 @@
-"""Pausing Python's cycle collector, for work that makes many objects and no cycles."""
+"""Pausing the garbage collector, to speed up work that creates many objects and no reference cycles."""
 
 import gc
 from collections.abc import Iterator

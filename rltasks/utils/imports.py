@@ -1,4 +1,4 @@
-"""Importing on demand: users' own code, and the names that a package offers."""
+"""Importing users' own code by its path, and loading a package's public names lazily."""
 
 import ast
 import importlib
@@ -12,8 +12,8 @@ from typing import Any
 
 from rltasks.errors import ConfigError, unknown
 
-# A file whose own name is taken becomes a submodule of this module, named after its path. Any process can then import
-# it by that name, as workers must when they unpickle its classes.
+# If another module already has the name of a user's file, the file is imported as a submodule of this module, with its
+# path encoded in its name. A worker that unpickles one of its classes can then find it from that name alone.
 __path__: list[str] = []
 _folders: set[str] = set()  # that users' files have been imported from
 
@@ -29,7 +29,7 @@ sys.meta_path.append(_FinderByPath)
 
 
 def lazy_names(package: str, homes: Mapping[str, str]) -> Callable[[str], Any]:
-    """A package's `__getattr__`, which loads each name from its submodule in `homes` on first use."""
+    """Return a `__getattr__` for a package, which loads each name from its submodule in `homes` on first use."""
 
     def load(name: str) -> Any:
         if name not in homes:
@@ -40,7 +40,7 @@ def lazy_names(package: str, homes: Mapping[str, str]) -> Callable[[str], Any]:
 
 
 def import_object(path: str) -> Any:
-    """What a recipe names as `package.module:name` or `path/to/file.py:name`."""
+    """Import the object at `package.module:name` or `path/to/file.py:name`."""
     place, _, name = path.rpartition(":")
     if not place or not name:
         raise ConfigError(f"{path!r} is not an import path. Write it as 'package.module:name'.")
@@ -64,7 +64,7 @@ def import_object(path: str) -> Any:
 
 
 def _origin(name: str) -> Path | None:
-    """The file that `import name` gives."""
+    """Return the file that `import name` would load."""
     if name in sys.modules:
         origin = getattr(sys.modules[name], "__file__", None)
     else:
@@ -78,7 +78,7 @@ def _module_name(file: Path) -> str:
 
 
 def _check_neighbours(file: Path) -> None:
-    """Refuse a file that imports a module beside it, if Python would give it another task's module of that name."""
+    """Raise if the file imports a module from its own folder, but would get another task's module of that name."""
     for node in ast.walk(ast.parse(file.read_bytes(), file)):
         if isinstance(node, ast.Import):
             names = [alias.name for alias in node.names]

@@ -14,7 +14,7 @@ _URL_SECRET = re.compile(r"(?<=[?&])[\w-]*(?:token|key|secret|password|signature
 
 
 def without_secrets(value: Any) -> Any:
-    """A copy of settings without the keys that hold credentials, such as `hub_token`, and without logins in URLs."""
+    """Copy settings, leaving out logins in URLs and the keys that hold credentials, such as `hub_token`."""
     if isinstance(value, Mapping):
         return {
             key: without_secrets(item)

@@ -1,7 +1,7 @@
 """The process pool that runs third-party generators and scorers.
 
-Workers have a fixed hash seed, no terminal, a deadline and a memory cap. That cures hangs, `SystemExit`, stray prints,
-changed global state and problems that differ by rank. It is no sandbox: model text must never reach an `eval`.
+Workers protect the caller from hangs, runaway memory, `SystemExit`, stray prints and changes to global state. Their
+fixed hash seed makes problems the same on every rank. They are not a sandbox: never pass model text to `eval`.
 """
 
 from rltasks.workers.child import Failure, heartbeat

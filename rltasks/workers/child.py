@@ -1,4 +1,4 @@
-"""The worker's side: run batches of jobs, and show the parent which one is running."""
+"""The code of a worker process. It runs batches of jobs, and tells the parent which job is running."""
 
 import fcntl
 import io
@@ -17,7 +17,7 @@ from typing import Any, TextIO
 
 from rltasks.errors import Error, TaskError
 
-PROGRESS_BYTES = 16  # two shared integers: the running job's place in its batch, and a count of heartbeats
+PROGRESS_BYTES = 16  # two shared integers: the running job's index in its batch, and a count of heartbeats
 IDLE = -1
 
 _progress = memoryview(bytearray(PROGRESS_BYTES)).cast("q")
@@ -25,16 +25,16 @@ _progress = memoryview(bytearray(PROGRESS_BYTES)).cast("q")
 
 @dataclass(frozen=True)
 class Failure:
-    """A job's result when it gave none."""
+    """What a job returns in place of a result when it fails."""
 
     reason: str
-    runaway: bool = False  # it passed its deadline or the memory cap
-    fatal: bool = False  # it raised one of our own errors, which no answer can be blamed for
-    waited: bool = False  # it spent most of its deadline asleep, as when a server doesn't answer
+    runaway: bool = False  # it exceeded its timeout or the memory limit
+    fatal: bool = False  # it raised an rltasks error, which stops the run without a retry
+    waited: bool = False  # it timed out while mostly sleeping, as when a server doesn't answer
 
 
 def heartbeat() -> None:
-    """Restart the running job's deadline, between attempts that each deserve all of it."""
+    """Restart the running job's timeout. A job that makes several attempts calls this before each one."""
     _progress[1] += 1
 
 
@@ -52,7 +52,7 @@ def attempt(function: Callable[..., Any], *args: Any) -> Any:
 
 
 def _die_with_parent(lifeline: int) -> None:
-    """Have the kernel end this process group when the parent's end of the pipe closes, even in the midst of C code."""
+    """Have the kernel end this process group when the parent's end of the pipe closes, even during C code."""
     signal.signal(signal.SIGIO, lambda *_: os.killpg(0, signal.SIGKILL))
     if sys.platform == "linux":
         fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
@@ -109,11 +109,11 @@ def main(channel: int, lifeline: int, progress: int, scratch: str) -> None:
     tasks: dict[bytes, Any] = {}
     while True:
         home, sys.path[:], batch = connection.recv()
-        fresh, jobs = pickle.loads(batch)  # only now can what it names be imported
+        fresh, jobs = pickle.loads(batch)  # after sys.path is set, since unpickling imports modules
         os.chdir(folder := home)
         pickles |= fresh
         for key in dict.fromkeys(job[0] for job in jobs):
-            if key not in tasks or isinstance(tasks[key], Failure):  # what stopped it loading may have been put right
+            if key not in tasks or isinstance(tasks[key], Failure):  # a task that failed to load is tried again
                 tasks[key] = attempt(_load, pickles[key], shown)
         results: list[Any] = []
         for place, (key, function, args) in enumerate(jobs):

@@ -1,4 +1,4 @@
-"""Running a task in the calling process: one that only waits on a server, or any under `RLTASKS_WORKERS=0`."""
+"""Running a task in the calling process, because it only waits for a server or because `RLTASKS_WORKERS=0`."""
 
 import random
 import sys
@@ -22,7 +22,7 @@ def prepare_once(task: Task) -> None:
 
 
 def run_in_process(task: Task, function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
-    """As a worker would, but with no deadline. The caller's random generators are left as they were."""
+    """Run a job as a worker would, but with no timeout. The caller's global random state is restored afterwards."""
     with _lock, ExitStack() as stack:
         stack.callback(random.setstate, random.getstate())
         if numpy := sys.modules.get("numpy.random"):

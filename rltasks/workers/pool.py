@@ -1,4 +1,4 @@
-"""The parent's side: start workers on demand, share jobs among them, and replace any that stalls or dies."""
+"""The worker pool. It starts workers on demand, shares jobs among them, and replaces any that times out or dies."""
 
 import atexit
 import hashlib
@@ -30,13 +30,13 @@ MEMORY_CAP = 2 << 30  # bytes that one job may add to its worker
 LOAD_TIMEOUT = 300.0  # seconds for a worker to start and prepare its tasks
 MAX_WORKERS = 32
 SPARE_WORKERS = 6  # beyond one per core, so that one caller's slow job doesn't hold up other callers
-MAX_TASKS_PER_WORKER = 1024  # a worker that has loaded more is retired
-MAX_DEATHS = 3  # a job that is running at this many deaths is taken for their cause
+MAX_TASKS_PER_WORKER = 1024  # a worker that has loaded more is replaced
+MAX_DEATHS = 3  # a job fails once this many workers have died while running it
 POLL = 0.05
 
 
 class Handle:
-    """A task, pickled once so that each worker loads it once. Classes from a notebook or script travel by value."""
+    """A task, pickled once so that each worker loads it once. Classes from notebooks and scripts work too."""
 
     def __init__(self, task: Task) -> None:
         self.task = task
@@ -73,7 +73,7 @@ def cores_per_rank() -> int:
 
 
 def worker_count() -> int:
-    """0 means that tasks run in the calling process, where they can be debugged."""
+    """Return the size of the pool. 0 means that tasks run in the calling process, where they can be debugged."""
     if chosen := os.environ.get("RLTASKS_WORKERS"):
         if not chosen.strip().isdecimal():
             raise ConfigError(f"RLTASKS_WORKERS must be a whole number, not {chosen!r}.")
@@ -81,8 +81,8 @@ def worker_count() -> int:
     return min(MAX_WORKERS, cores_per_rank())
 
 
-class _Lost(Exception):
-    """A worker died or had to be killed, while at `place` in its batch."""
+class _WorkerLost(Exception):
+    """A worker died or had to be killed. `place` is the index of the job that it was running, or IDLE."""
 
     def __init__(self, place: int, failure: Failure) -> None:
         self.place, self.failure = place, failure
@@ -123,10 +123,10 @@ class _Worker:
             self.connection.send(message)
             return self._watch(jobs)
         except (EOFError, OSError, psutil.Error):
-            raise _Lost(self.progress[0], Failure("its worker process died")) from None
+            raise _WorkerLost(self.progress[0], Failure("its worker process died")) from None
 
     def _watch(self, jobs: Sequence[Job]) -> list[Any]:
-        """Wait for the results. A job is charged for the time it computes or sleeps, not for waiting on a busy CPU."""
+        """Wait for the results. Computing and sleeping count towards a timeout, but waiting for a busy CPU doesn't."""
         watched, cpu_start, memory_start, asleep = None, 0.0, 0, 0.0
         due = time.monotonic() + POLL
         while True:
@@ -139,7 +139,7 @@ class _Worker:
             with self.process.oneshot():
                 cpu, memory = sum(self.process.cpu_times()[:2]), self.process.memory_info().rss
                 status = self.process.status()
-            if status == psutil.STATUS_ZOMBIE:  # a process that it forked is holding the connection open
+            if status == psutil.STATUS_ZOMBIE:  # it died, but a process that it forked keeps the connection open
                 raise EOFError
             if now != watched:
                 watched, cpu_start, memory_start, asleep = now, cpu, memory, 0.0
@@ -147,9 +147,9 @@ class _Worker:
             timeout = LOAD_TIMEOUT if place == IDLE else jobs[place].timeout
             if cpu - cpu_start + asleep > timeout:
                 waited = asleep > timeout / 2
-                raise _Lost(place, Failure(f"it ran for more than {timeout:g} s", runaway=True, waited=waited))
+                raise _WorkerLost(place, Failure(f"it ran for more than {timeout:g} s", runaway=True, waited=waited))
             if place != IDLE and memory - memory_start > MEMORY_CAP:
-                raise _Lost(place, Failure(f"it took more than {MEMORY_CAP >> 30} GiB", runaway=True))
+                raise _WorkerLost(place, Failure(f"it took more than {MEMORY_CAP >> 30} GiB", runaway=True))
 
     def kill(self) -> None:
         with suppress(ProcessLookupError, PermissionError):
@@ -169,8 +169,8 @@ class _Pool:
         self.idle: deque[_Worker] = deque()
         self.alive: set[_Worker] = set()
         self.scratch = tempfile.mkdtemp(prefix="rltasks-")
-        # This outlives us even if we are killed: it waits for its input to close, and then removes the folder.
-        self.janitor = subprocess.Popen(
+        # This process removes the folder when its input closes, which happens even if we are killed.
+        self.cleaner = subprocess.Popen(
             ["/bin/sh", "-c", 'read _; rm -rf "$0" || { sleep 1; rm -rf "$0"; }', self.scratch],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
@@ -189,7 +189,7 @@ class _Pool:
             try:
                 for index, result in zip(batch, self._run_batch([jobs[index] for index in batch]), strict=True):
                     results[index] = result
-            except _Lost as lost:
+            except _WorkerLost as lost:
                 suspect = batch[max(lost.place, 0)]
                 deaths[suspect] += 1
                 if lost.failure.runaway or deaths[suspect] == MAX_DEATHS:
@@ -197,7 +197,7 @@ class _Pool:
                         name = jobs[suspect].handle.task.name
                         raise TaskError(f"Could not load {name}: {lost.failure.reason}.") from None
                     results[batch.pop(lost.place)] = lost.failure
-                half = len(batch) // 2  # so that runaways in one batch are waited for side by side
+                half = len(batch) // 2  # split the batch, so that any other slow jobs in it time out in parallel
                 batches.extend(part for part in (batch[:half], batch[half:]) if part)
 
         _drain(batches, run_batch, self.size)
@@ -210,8 +210,8 @@ class _Pool:
             while worker := _pop(self.idle.pop):
                 try:
                     return self._run_on(worker, jobs)
-                except _Lost as lost:
-                    if lost.place != IDLE or lost.failure.runaway:  # a death between jobs is held against none
+                except _WorkerLost as lost:
+                    if lost.place != IDLE or lost.failure.runaway:  # if it died while idle, try the next worker
                         raise
             self.alive.add(worker := _Worker(self.scratch))
             return self._run_on(worker, jobs)
@@ -239,17 +239,17 @@ class _Pool:
             self._retire(worker)
         self.release()
         with suppress(subprocess.TimeoutExpired):
-            self.janitor.wait(5)
+            self.cleaner.wait(5)
 
     def release(self) -> None:
         while self.alive:
             self.alive.pop().release()
-        assert self.janitor.stdin
-        self.janitor.stdin.close()
+        assert self.cleaner.stdin
+        self.cleaner.stdin.close()
 
 
 def _drain(queue: deque[Any], handle: Callable[[Any], None], threads: int) -> None:
-    """Handle every item on up to `threads` threads. The first error ends all, so a dead server is waited for once.
+    """Handle every item on up to `threads` threads. An error stops them all, so a dead server times out once.
 
     The threads are daemons, so a program can exit while problems are being prefetched.
     """
@@ -293,7 +293,7 @@ def _close() -> None:
 
 
 def _release_inherited() -> None:
-    """A forked child lets go of the lifelines, or it would keep the workers alive after their parent."""
+    """Close a forked child's copies of the pipes. Otherwise they would keep the workers alive after their parent."""
     for pool in _pools.values():
         pool.release()
 
@@ -311,7 +311,7 @@ def run(jobs: Sequence[Job]) -> list[Any]:
         prepare_once(task := jobs[index].handle.task)
         results[index] = jobs[index].function(task, *jobs[index].args)
 
-    if waiting := deque(index for index, job in enumerate(jobs) if job.handle.task.threads):  # on a server
+    if waiting := deque(index for index, job in enumerate(jobs) if job.handle.task.threads):  # these need no worker
         _drain(waiting, run_here, max(job.handle.task.threads for job in jobs))
     if isolated := [index for index, job in enumerate(jobs) if not job.handle.task.threads]:
         for index, result in zip(isolated, _pool().run([jobs[index] for index in isolated]), strict=True):

@@ -1,7 +1,7 @@
-"""Verdicts that the ranks of one run share through the file system, and that end with the run.
+"""Lets the ranks of a run agree on a verdict, such as whether to skip a problem that timed out on only some of them.
 
-Ranks often build their datasets before they can talk to each other, so they meet in a folder. Each holds a shared lock
-on it while it lives. Whoever finds the lock free clears the verdicts, since their run is over.
+Ranks often build their datasets before their process group exists, so verdicts are files in a shared folder. Each rank
+holds a shared lock on it until it exits. If the lock is free, the run is over, and its verdicts are deleted.
 """
 
 import atexit
@@ -38,7 +38,7 @@ class Verdicts:
 
 
 def run_verdicts() -> Verdicts:
-    """Those of the run that this process is a rank of."""
+    """Return the verdicts of the run that this process belongs to."""
     home = Path(os.environ.get("XDG_CACHE_HOME", "~/.cache")).expanduser()
     run = stable_hash(os.environ.get("MASTER_ADDR"), os.environ.get("MASTER_PORT"))
     return _opened(home / "rltasks" / "stalls" / f"{run:x}")

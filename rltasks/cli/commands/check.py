@@ -1,4 +1,4 @@
-"""Find a doomed run before it starts. Exits with 1 on a fault.
+"""Check a task or recipe for mistakes before training. Exits with 1 on a fault.
 
 Any key of the recipe can be overridden, as with `train`: --max_completion_length 64.
 """
@@ -33,8 +33,8 @@ _COLUMNS = (
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("target", metavar="TASK_OR_RECIPE")
-    parser.add_argument("--levels", nargs="+", metavar="LEVEL", help="of a task: `all`, one, or the lowest and highest")
-    parser.add_argument("--tokenizer", metavar="NAME", help="counts the tokens (default: that of the recipe's model)")
+    parser.add_argument("--levels", nargs="+", metavar="LEVEL", help="a task's levels: `all`, N, or LOWEST HIGHEST")
+    parser.add_argument("--tokenizer", metavar="NAME", help="for counting tokens (default: that of the recipe's model)")
     parser.add_argument("--size", type=int, help="problems for each level, at most (default: 128)")
     parser.add_argument("--seconds", type=float, help="time to share among the levels (default: 8)")
     parser.add_argument("--json", action="store_true", help="print JSON in place of the table")

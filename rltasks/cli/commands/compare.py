@@ -7,7 +7,7 @@ from rltasks.cli import evaluating
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("before", help="a folder that `rltasks eval` wrote")
-    parser.add_argument("after", help="another")
+    parser.add_argument("after", help="the folder to compare with it")
     evaluating.add_json_argument(parser)
 
 

@@ -8,7 +8,7 @@ from rltasks.evaluation import options
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     evaluating.add_target_argument(parser)
-    parser.add_argument("--size", type=int, help="problems in all (default: 300 generated, and a dataset's test rows)")
+    parser.add_argument("--size", type=int, help="number of problems (default: eval_size, or the whole held-out set)")
     evaluating.add_run_arguments(parser)
 
 

@@ -4,7 +4,7 @@ import argparse
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("folders", nargs="+", metavar="RUN_DIR", help="several are overlaid")
+    parser.add_argument("folders", nargs="+", metavar="RUN_DIR", help="give several folders to compare them")
     parser.add_argument("--output", metavar="FILE", help="default: report.html in the first folder")
 
 

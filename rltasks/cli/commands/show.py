@@ -8,7 +8,7 @@ from rltasks.errors import ConfigError
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("target", metavar="TASK_OR_RECIPE")
     parser.add_argument("-n", "--size", type=int, default=3, help="how many problems (default: 3)")
-    parser.add_argument("--level", type=int, help="a level of the task's ladder (default: its own config)")
+    parser.add_argument("--level", type=int, help="the difficulty level to show (default: the task's default)")
     parser.add_argument("--split", choices=("train", "test"), help="default: train, where there is one")
     parser.add_argument("--seed", type=int)
 

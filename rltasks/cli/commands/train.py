@@ -16,7 +16,7 @@ def run(args: argparse.Namespace) -> None:
     words = args.overrides
     target = args.config or (words.pop(0) if words and not words[0].startswith("--") else "quickstart")
     recipe = Recipe.read(target, parse_overrides(words))
-    env = recipe.environment()  # a mistake here shows before torch loads
+    env = recipe.environment()  # first, so that a mistake in the tasks is reported before torch loads
 
     from rltasks.cli.tables import print_before_after
     from rltasks.evaluation.store import SUMMARY, final_evaluation, read_lines

@@ -1,7 +1,7 @@
 """One offline HTML page on training runs and evaluations.
 
-`runs.py` reduces each folder to JSON of a bounded size, and `page.js` draws it with the inlined plotly.js. What models
-and tasks wrote reaches the page only as that JSON, and the document only as text nodes.
+`runs.py` reduces each folder to JSON of a bounded size, and `page.js` draws it with the inlined plotly.js. Text from
+models and tasks is embedded only in that JSON and shown only as text nodes, so it is never interpreted as HTML.
 """
 
 import json

@@ -1,4 +1,4 @@
-"""From a run's files to what the page draws. Its size is bounded, however long the run."""
+"""Reading a run's files into the data that the report draws. That data stays small, however long the run is."""
 
 import math
 import random
@@ -37,8 +37,8 @@ def read_run(folder: Path) -> dict[str, Any]:
 
 
 def _read(folder: Path) -> dict[str, Any]:
-    evals = _latest(read_lines(folder / SUMMARY), "step")
-    steps = _latest(read_lines(folder / STEPS), "rollouts")
+    evals = _without_abandoned(read_lines(folder / SUMMARY), "step")
+    steps = _without_abandoned(read_lines(folder / STEPS), "rollouts")
     settings = next((path for name in ("recipe.yaml", SETTINGS) if (path := folder / name).exists()), None)
     evaluation = (folder / SETTINGS).exists()
     unfinished = evaluation and not evals
@@ -48,7 +48,7 @@ def _read(folder: Path) -> dict[str, Any]:
         "evaluation": evaluation,
         "unfinished": unfinished,
         "settings": _settings_text(settings) if settings else "",
-        "evals": _evals(_spread(evals, MAX_POINTS)),
+        "evals": _evals(_evenly_spaced(evals, MAX_POINTS)),
         "first": _table(evals[0]) if evals else None,
         "last": _table(final_evaluation(evals)) if evals else None,
         "totals": {key: steps[-1].get(key) for key in ("step", "rollouts", "seconds")} if steps else None,
@@ -60,7 +60,7 @@ def _read(folder: Path) -> dict[str, Any]:
 
 
 def _settings_text(path: Path) -> str:
-    """The file as it is, unless it holds a credential: a report is made to be shared."""
+    """Return the text of a settings file. Credentials are removed, because reports get shared."""
     text = path.read_text("utf-8")
     try:
         settings = yaml.safe_load(text)
@@ -69,8 +69,8 @@ def _settings_text(path: Path) -> str:
     return text if (safe := without_secrets(settings)) == settings else yaml.safe_dump(safe, sort_keys=False)
 
 
-def _latest(lines: Iterable[Line], clock: str) -> list[Line]:
-    """Where a run went back to a checkpoint, the lines written since replace those that it abandoned."""
+def _without_abandoned(lines: Iterable[Line], clock: str) -> list[Line]:
+    """Drop the lines that a run abandoned by resuming from an earlier checkpoint. `clock` is a field that counts up."""
     kept: list[Line] = []
     for line in lines:
         while kept and kept[-1][clock] >= line[clock]:
@@ -79,8 +79,8 @@ def _latest(lines: Iterable[Line], clock: str) -> list[Line]:
     return kept
 
 
-def _spread(items: Sequence[T], most: int) -> Sequence[T]:
-    """At most so many items, evenly spaced, with the first and the last."""
+def _evenly_spaced(items: Sequence[T], most: int) -> Sequence[T]:
+    """Return up to `most` items, including the first and the last."""
     return items if len(items) <= most else [items[at * (len(items) - 1) // (most - 1)] for at in range(most)]
 
 
@@ -144,15 +144,15 @@ def _heat(steps: Sequence[Line]) -> dict[str, Any]:
 
 
 def _samples(lines: Iterable[Line]) -> dict[str, Any]:
-    """A random choice, the same each time, in which every task and verdict has an equal claim."""
+    """Choose a reproducible random subset of the samples, with an equal share for each task and verdict."""
     rng = random.Random(0)
     pools: dict[tuple[str, str], list[tuple[float, int, Line]]] = defaultdict(list)
     count = held = 0
     ceilings: dict[tuple[str, str], float] = {}
     for count, line in enumerate(lines, 1):
-        key, lot = (line["task"], _verdict(line)), rng.random()
-        if lot < ceilings.get(key, 1):
-            pools[key].append((lot, count, line))
+        key, priority = (line["task"], _verdict(line)), rng.random()
+        if priority < ceilings.get(key, 1):
+            pools[key].append((priority, count, line))
             if (held := held + 1) > 2 * MAX_SAMPLES:
                 held = _thin(pools, ceilings)
     _thin(pools, ceilings)
@@ -161,7 +161,7 @@ def _samples(lines: Iterable[Line]) -> dict[str, Any]:
 
 
 def _thin(pools: Mapping[Any, list], ceilings: dict[Any, float]) -> int:
-    """Cut the largest pools down to their lowest lots until all fit, and return how many samples are left."""
+    """Shrink the largest pools until all fit, keeping their lowest random numbers. Return how many samples remain."""
     room = MAX_SAMPLES
     for done, (key, pool) in enumerate(sorted(pools.items(), key=lambda item: len(item[1]))):
         if len(pool) > (share := room // (len(pools) - done)):
@@ -189,14 +189,14 @@ def _sample(line: Line) -> dict[str, Any]:
 
 
 def _clip(text: str) -> str:
-    """The end stays, as the answer is there."""
+    """Shorten a long text by removing its middle, since the answer is at the end."""
     if (over := len(text) - MAX_TEXT) <= 0:
         return text
     return f"{text[: MAX_TEXT // 2]}\n[… {over:,} characters left out …]\n{text[-MAX_TEXT // 2 :]}"
 
 
 def _finite(value: Any) -> Any:
-    """Short floats, and null for those that JSON lacks."""
+    """Round every float, and replace NaN and infinity, which JSON lacks, with None."""
     if isinstance(value, float):
         return round(value, 5) if math.isfinite(value) else None
     if isinstance(value, dict):

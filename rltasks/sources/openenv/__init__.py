@@ -1,4 +1,4 @@
-"""Running OpenEnv servers. This speaks their WebSocket protocol itself, as `openenv` can't be installed beside vLLM."""
+"""Tasks from OpenEnv servers. This has its own WebSocket client, because `openenv` can't be installed with vLLM."""
 
 import json
 from collections.abc import Mapping, Sequence

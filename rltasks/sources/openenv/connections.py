@@ -1,6 +1,6 @@
 """Connections to one OpenEnv server, shared by every thread of a process.
 
-A connection is a session, and a server has few. So an idle one is kept only briefly, or it would starve other ranks.
+Each connection takes one of the server's few sessions, so idle ones are closed soon, to leave some for other ranks.
 """
 
 import ipaddress
@@ -24,12 +24,12 @@ from rltasks.errors import ConfigError, TaskError
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
-MAX_OPEN = 256  # sessions, counting those parked in the middle of an episode
+MAX_OPEN = 256  # sessions, including idle ones in the middle of an episode
 MAX_REPLY_BYTES = 64 << 20
-LINGER = 2.0  # seconds that an idle session stays open,
-LINGER_PARKED = 30.0  # if it is in the middle of an episode,
-LINGER_CROWDED = 0.1  # and if the server was recently full
-CROWDED_FOR = 60.0
+IDLE_SECONDS = 2.0  # how long an idle session stays open
+IDLE_IN_EPISODE = 30.0  # the same, if it is in the middle of an episode
+IDLE_IF_FULL = 0.1  # the same, if the server was full in the last FULL_FOR seconds
+FULL_FOR = 60.0
 MAX_PAUSE = 1.0  # seconds between two tries
 
 
@@ -45,7 +45,7 @@ class _Full(Exception):
 
 
 def parse_url(text: str) -> tuple[str, str]:
-    """The server's address as it is shown, and that of its WebSocket."""
+    """Return the server's address for display, and the address of its WebSocket."""
     url = text.strip().rstrip("/")
     try:
         parts = urlsplit(url if "://" in url else f"http://{url}")
@@ -71,13 +71,13 @@ class Connection:
     def __init__(self, socket: AbstractContextManager[ClientConnection]) -> None:
         stack = ExitStack()
         self.socket, self.close = stack.enter_context(socket), stack.close
-        self.place: Hashable = None  # names the point of an unfinished episode where the session stands
+        self.place: Hashable = None  # the reset and answers so far, if the session is in the middle of an episode
         self.responses: list[ServerResponse] = []  # of that episode
         self.idle_since = 0.0
 
     def ask(self, requests: Sequence[tuple[str, dict[str, Any]]], timeout: float) -> list[ServerResponse]:
         """Send all the requests before reading any reply, so that they share one round trip."""
-        with suppress(ConnectionClosed):  # a full server gives its reason and hangs up: read on, for the reason
+        with suppress(ConnectionClosed):  # a full server sends an error and closes, and we still want to read that
             for kind, data in requests:
                 message = json.dumps({"type": kind, "data": data}, ensure_ascii=False)
                 self.socket.send(message.encode(errors="replace"), text=True)
@@ -107,16 +107,16 @@ class ConnectionPool:
         self._changed = threading.Condition()
         self._idle: list[Connection] = []
         self._open = 0
-        self._room = MAX_OPEN  # how many sessions we held when the server was last full
+        self._capacity = MAX_OPEN  # how many sessions we held when the server was last full
         self._full_at = self._failed_at = -float("inf")
         self._down_since: float | None = None
         self._hung = (-float("inf"), "")  # when we last gave up on a server that hangs, and the error
         self._reached = self._sweeping = False
 
     def run(self, work: Callable[[Connection], T], place: Hashable, timeout: float, busy_timeout: float) -> T:
-        """Call `work` with a connection, at `place` if there is one. If it is lost, call `work` again with another."""
+        """Call `work` with a connection, preferably one at `place`. If the connection is lost, retry with another."""
         began, pause = time.monotonic(), 0.02
-        if began - self._hung[0] < MAX_PAUSE / 2:  # the rest of a failed batch must not each wait as long again
+        if began - self._hung[0] < MAX_PAUSE / 2:  # the server has just timed out, so fail the rest of the batch fast
             raise TaskError(self._hung[1])
         failing_since: float | None = None
         while True:
@@ -154,8 +154,8 @@ class ConnectionPool:
             with self._changed:
                 self._open -= 1
                 if isinstance(error, _Full):
-                    self._full_at, self._room = time.monotonic(), self._open
-                stale = self._drop(lambda _: True) if isinstance(error, ConnectionClosed) else []  # lost along with it
+                    self._full_at, self._capacity = time.monotonic(), self._open
+                stale = self._drop(lambda _: True) if isinstance(error, ConnectionClosed) else []  # these died too
             for lost in filter(None, [connection, *stale]):
                 lost.close()
             raise
@@ -178,7 +178,7 @@ class ConnectionPool:
                 for at in reversed(range(len(self._idle))):
                     if self._idle[at].place == wanted:
                         return self._idle.pop(at)
-            if self._idle and self._open >= (self._room if self._crowded() else MAX_OPEN):
+            if self._idle and self._open >= (self._capacity if self._was_full() else MAX_OPEN):
                 return self._idle.pop()
             self._open += 1
             return None
@@ -197,7 +197,7 @@ class ConnectionPool:
         )
 
     def _note_failure(self, error: Exception, tried: float, timeout: float) -> float:
-        """When this outage began. Threads share that, so a dead server is waited for once."""
+        """Record a failure, and return when the outage began. Threads share that, so they all time out together."""
         if (
             isinstance(error, InvalidStatus)
             and not self._reached
@@ -214,8 +214,8 @@ class ConnectionPool:
             self._failed_at = time.monotonic()
             return self._down_since
 
-    def _crowded(self) -> bool:
-        return time.monotonic() - self._full_at < CROWDED_FOR
+    def _was_full(self) -> bool:
+        return time.monotonic() - self._full_at < FULL_FOR
 
     def _drop(self, chosen: Callable[[Connection], bool]) -> list[Connection]:
         dropped = list(filter(chosen, self._idle))
@@ -224,14 +224,14 @@ class ConnectionPool:
         return dropped
 
     def _expired(self, connection: Connection) -> bool:
-        linger = LINGER_CROWDED if self._crowded() else LINGER if connection.place is None else LINGER_PARKED
-        return time.monotonic() - connection.idle_since > linger
+        limit = IDLE_IF_FULL if self._was_full() else IDLE_SECONDS if connection.place is None else IDLE_IN_EPISODE
+        return time.monotonic() - connection.idle_since > limit
 
     def _sweep(self) -> None:
         """Close idle sessions, until none is left."""
         left = True
         while left:
-            time.sleep(LINGER_CROWDED)
+            time.sleep(IDLE_IF_FULL)
             with self._changed:
                 expired = self._drop(self._expired)
                 left = self._sweeping = bool(self._idle)

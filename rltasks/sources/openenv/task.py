@@ -1,7 +1,7 @@
-"""A server's episodes as a task.
+"""A task whose problems and scores come from an OpenEnv server.
 
-A problem is the arguments of a reset, so scoring needs no session of its own: it resets again, checks that the server
-asks the question that the model was shown, and steps.
+A problem is stored as the arguments of a reset, so any session can score it. Scoring resets again, checks that the
+server asks the question that the model saw, and sends the answer as a step.
 """
 
 import copy
@@ -21,15 +21,15 @@ from rltasks.task import SPLITS, TEST_ONE_IN, Problem, Split, Task, Turn, stable
 
 TEXT_FIELDS = ("question", "prompt", "problem", "instruction", "text", "message", "observation")
 PROBES = 4  # seeds tried, to learn how a server behaves
-MAX_REMEMBERED = 100_000  # turns whose feedback a replay is checked against
+MAX_REMEMBERED = 100_000  # turns whose feedback is remembered, to check that a replay gives the same
 
-_shown: dict[int, int] = {}  # hashes of a point in an episode, and of the feedback given there
+_feedback_seen: dict[int, int] = {}  # from the hash of an episode so far to the hash of the feedback that it got
 _lock = threading.Lock()
 _probing = threading.Lock()
 
 
 class ServerTraits(NamedTuple):
-    """What a server's first observations tell of it."""
+    """How a server behaves, as detected from its first few resets."""
 
     question_field: str
     reveals: bool  # like the reasoning servers: `seed` with size=1 is one problem, and a step reveals its answer
@@ -91,8 +91,8 @@ class RemoteTask(Task):
         for turn, (answer, step) in enumerate(zip(answers, steps, strict=True), 1):
             feedback = None if step.done else self._text(step, fields, "feedback_field")
             point = stable_hash(point, answer)
-            if (step.done and turn < len(answers)) or not _agrees(point, feedback):
-                raise TaskError(f"{self.name} answered turn {turn} differently when the episode was replayed. {_SEEDS}")
+            if (step.done and turn < len(answers)) or not _matches_earlier_feedback(point, feedback):
+                raise TaskError(f"{self.name} answered turn {turn} differently when the episode was replayed. {_HINT}")
             if step.done:
                 break
         return Turn(self._value(steps) or 0.0, feedback)
@@ -114,13 +114,13 @@ class RemoteTask(Task):
                     for seed in (*range(PROBES), 0)
                 )
                 if again != questions[0]:
-                    raise TaskError(f"{self.name} asks different questions for the same seed. {_SEEDS}")
+                    raise TaskError(f"{self.name} asks different questions for the same seed. {_HINT}")
                 has_splits = first.observation.get("split") in SPLITS and "split" not in self.arguments
                 self._traits = ServerTraits(field, reveals, has_splits, not reveals and len(set(questions)) == 1)
             return self._traits
 
     def _play(self, reset: dict[str, Any], answers: Sequence[str], resumable: bool) -> list[ServerResponse]:
-        """The replies to a reset and to each answer. A session that has had the others gets just the last."""
+        """Return the responses to a reset and each answer. A session already in this episode is sent only the last."""
         episode = json.dumps(reset)
         before = (episode, *answers[:-1]) if resumable else None
         requests = [("reset", reset), *(("step", {self.answer_field: answer}) for answer in answers)]
@@ -158,7 +158,7 @@ class RemoteTask(Task):
         return steps
 
     def _value(self, steps: Sequence[ServerResponse]) -> float | None:
-        """The episode's reward so far, from 0 to 1. None if it goes on and has had none."""
+        """Return the episode's reward so far, scaled from 0 to 1. It is None if an unfinished episode has had none."""
         if any(step.error is not None for step in steps):
             warnings.warn(f"{self.name} refuses some answers; they score 0.", stacklevel=1)
             return 0.0
@@ -198,7 +198,7 @@ class RemoteTask(Task):
         return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-_SEEDS = "A rollout can be scored only if the reset's seed decides the episode: check `seed_field` and `config`."
+_HINT = "A rollout can be scored only if the reset's seed decides the episode: check `seed_field` and `config`."
 
 
 def _lookup(value: Any, path: str) -> Any:
@@ -207,9 +207,9 @@ def _lookup(value: Any, path: str) -> Any:
     return value
 
 
-def _agrees(point: int, feedback: str | None) -> bool:
-    """Whether this is the feedback that was given at this point before, if any was."""
+def _matches_earlier_feedback(point: int, feedback: str | None) -> bool:
+    """Return False if the server gave different feedback when the episode last reached this point."""
     with _lock:
-        if len(_shown) >= MAX_REMEMBERED:
-            _shown.clear()
-        return _shown.setdefault(point, digest := stable_hash(feedback)) == digest
+        if len(_feedback_seen) >= MAX_REMEMBERED:
+            _feedback_seen.clear()
+        return _feedback_seen.setdefault(point, digest := stable_hash(feedback)) == digest
