@@ -1,4 +1,4 @@
-"""Finding a doomed run before it starts: `check` for an environment, and `check_recipe` for a recipe."""
+"""Finding mistakes before training starts: `check` takes an environment, and `check_recipe` takes a recipe."""
 
 from dataclasses import replace
 from typing import Any
@@ -24,7 +24,19 @@ def check(
     size: int = SIZE,
     seconds: float = SECONDS,
 ) -> Report:
-    """Check every level of every task, on up to `size` problems each. Sampling stops after about `seconds` in all."""
+    """Check a sample of every task and level for mistakes that would waste a training run. It needs no model.
+
+    Example:
+        >>> report = check(rltasks.make("chain_sum"), max_completion_length=64)
+        >>> assert report.ok, report.all_faults
+
+    Args:
+        env: An environment from `rltasks.make` or `rltasks.mix`.
+        tokenizer: The model's tokenizer. Without one, lengths in tokens are estimated from the number of characters.
+        max_completion_length: The trainer's token limit, which the reference answers should fit in.
+        size: The most problems to score at each level.
+        seconds: The approximate time budget, shared among all levels. A slow generator gets a smaller sample.
+    """
     check_number("size", size, least=2, most=100_000, whole=True)
     check_number("seconds", seconds)
     report, share = Report(), seconds / sum(len(entry.levels) for entry in env.entries)
@@ -46,7 +58,7 @@ def check(
 def check_recipe(recipe: Recipe, tokenizer: str | None = None, size: int = SIZE, seconds: float = SECONDS) -> Report:
     """Check a recipe's keys, and its tasks against its model's tokenizer (or the one named) and its token limits."""
     report, options = Report(), recipe.options
-    trains = bool(options.keys() - set(SETTING_NAMES))  # as opposed to a task's name, or tasks with no keys of TRL's
+    trains = bool(options.keys() - set(SETTING_NAMES))  # whether the recipe has any of TRL's training keys
     env = _environment(recipe, report)
     limit = options.get("max_completion_length", MAX_COMPLETION_LENGTH if trains else None)
     if trains:
@@ -65,7 +77,7 @@ def check_recipe(recipe: Recipe, tokenizer: str | None = None, size: int = SIZE,
 
 
 def _environment(recipe: Recipe, report: Report) -> Environment | None:
-    """The recipe's environment, less the tasks that don't load, which go in the report."""
+    """Build the recipe's environment. Tasks that fail to load are left out, and added to the report."""
     with fault_of(whole := Report()):
         return recipe.environment()
     kept: dict[str, list[Any]] = {"tasks": [], "eval_tasks": []}

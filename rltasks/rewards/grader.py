@@ -21,7 +21,7 @@ from rltasks.workers.blame import Case, Inquiry, Raised
 
 MAX_ANSWER_LENGTH = 1_000_000  # characters
 
-# Feedback is the same for every wrong answer, so it tells nothing of the right one.
+# Feedback doesn't depend on which wrong answer was given, so it tells nothing of the right one.
 RETRY_WRONG = "That is not correct. Try again."
 RETRY_UNREADABLE = "Your reply gave no final answer. Try again."
 

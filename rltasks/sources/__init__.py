@@ -1,7 +1,7 @@
-"""From a task's name to a `Task`.
+"""Loading a `Task` by its name.
 
-Each source module has `load(name, ladder, *, options...) -> Task`, and is imported only when named. `ladder` asks for
-all of a generated task's levels, where the default is the one level that its config describes.
+Each source module has `load(name, ladder, *, options...) -> Task`, and is imported only when a task needs it. With
+`ladder`, a generated task has all its difficulty levels. Without it, it has the one level that its config describes.
 """
 
 from collections.abc import Mapping
@@ -39,7 +39,7 @@ def load_task(name: Any, options: Mapping[str, Any], *, ladder: bool = False) ->
 
 
 def load_scorer(name: str) -> Task:
-    """A scorer for stored problems of a built-in source. A row can't make us import code or reach a server."""
+    """Load the scorer that a dataset row names. Only built-in ones load, so a row can't run code or call a server."""
     kind = source_kind(name)
     if not name or kind in ("custom", "openenv"):
         raise ConfigError(
@@ -49,6 +49,12 @@ def load_scorer(name: str) -> Task:
 
 
 def list_tasks() -> list[str]:
-    """The names that `make` accepts without further options, and that need nothing from the network."""
+    """Return the names of the built-in generated tasks: reasoning-gym's, and reasoning-core's if it is installed.
+
+    Each works in `make` with no further options, and without a network.
+
+    Example:
+        >>> env = rltasks.mix([name for name in rltasks.list_tasks() if "sum" in name])
+    """
     core = [f"core:{name}" for name in _module("core").names()] if find_spec("reasoning_core") else []
     return [*_module("gym").names(), *core]

@@ -1,7 +1,7 @@
 """One offline HTML page on training runs and evaluations.
 
-`runs.py` reduces each folder to JSON of a bounded size, and `page.js` draws it with the inlined plotly.js. What models
-and tasks wrote reaches the page only as that JSON, and the document only as text nodes.
+`runs.py` reduces each folder to JSON of a bounded size, and `page.js` draws it with the inlined plotly.js. Text from
+models and tasks is embedded only in that JSON and shown only as text nodes, so it is never interpreted as HTML.
 """
 
 import json
@@ -18,7 +18,15 @@ Folder = str | os.PathLike[str]
 
 
 def write_report(run_dirs: Folder | Iterable[Folder], output: Folder | None = None) -> Path:
-    """Write the page, by default to report.html in the first folder, and return its path."""
+    """Write an offline HTML report on training runs or evaluations, and return its path.
+
+    Example:
+        >>> write_report(["runs/uniform", "runs/adaptive"], "compared.html")
+
+    Args:
+        run_dirs: The folder of a run or an evaluation, finished or not. Give several to compare them.
+        output: The file to write, or a folder for report.html. The default is the first of `run_dirs`.
+    """
     from plotly.offline import get_plotlyjs
 
     given = [run_dirs] if isinstance(run_dirs, str | os.PathLike) else run_dirs
