@@ -1,4 +1,4 @@
-"""The errors that users see, and the checks that word them."""
+"""The errors that users see, and helpers that check arguments and raise them."""
 
 import difflib
 import importlib.util
@@ -15,15 +15,31 @@ class Error(Exception):
 
 
 class ConfigError(Error, ValueError):
-    """A task, option, recipe or file can't be used as given."""
+    """A task, option, recipe or file can't be used as given. The message says what to change.
+
+    Example:
+        >>> rltasks.make("chain_sum", answer_format="box")
+        ConfigError: Unknown answer_format 'box'. Did you mean 'boxed'?
+    """
 
 
 class TaskError(Error, RuntimeError):
-    """A generator, scorer, worker or server failed. It is raised so that it never passes for a wrong answer."""
+    """A generator, scorer, worker or server failed. This is raised so that the failure never becomes a reward of 0.
+
+    Raise it in your own task to stop a run at once. Other exceptions from `score` are retried first.
+
+    Example:
+        >>> raise rltasks.TaskError("The judge's API key has expired.")
+    """
 
 
 class EpisodeError(Error, RuntimeError):
-    """A step came before a reset, or after the end of its episode."""
+    """`step` was called before `reset`, or after the episode had ended.
+
+    Example:
+        >>> rltasks.make("chain_sum").step("42")
+        EpisodeError: There is no episode yet: call reset() before step().
+    """
 
 
 class DiskFull(Error, OSError):
@@ -35,7 +51,7 @@ class MissingExtra(Error, ImportError):
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> ConfigError:
-    """The error for a name that is not one of `known`, with the nearest ones."""
+    """Return the error for a name that is not in `known`. It suggests the closest names."""
     names = sorted(known)
     lowered = {known.lower(): known for known in names}
     if close := [lowered[match] for match in difflib.get_close_matches(str(name).lower(), lowered, n=3)]:
@@ -52,7 +68,7 @@ def check_names(kind: str, names: Iterable[object], known: Collection[str]) -> N
 
 
 def check_near_misses(kind: str, names: Iterable[object], known: Collection[str], cutoff: float = 0.8) -> None:
-    """Refuse names that look like one of `known` mistyped. Others are left for whoever takes the rest to check."""
+    """Raise for a name that looks like a typo of one in `known`. Other unknown names pass, to be checked later."""
     for name in names:
         if name not in known and difflib.get_close_matches(str(name).lower(), known, cutoff=cutoff):
             raise unknown(kind, name, known)
@@ -66,7 +82,7 @@ def check_number(name: str, value: Any, *, least: float = 0, most: float = math.
 
 
 def call_with(function: Callable[..., T], options: Mapping[str, Any], kind: str, *args: Any) -> T:
-    """Call `function` with a user's keyword options, naming any that it lacks or doesn't take."""
+    """Call `function` with a user's keyword options. A missing or unknown option raises `ConfigError`."""
     signature = inspect.signature(function)
     parameters = list(signature.parameters.values())[len(args) :]
     if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):

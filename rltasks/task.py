@@ -1,4 +1,4 @@
-"""The vocabulary. Every source implements `Task`; mixing, rewards, episodes and evaluation see nothing else."""
+"""`Task` and `Problem`. Every source of problems implements `Task`, and the rest of the package uses only that."""
 
 import hashlib
 import json
@@ -19,7 +19,7 @@ Message = dict[str, Any]
 SPLITS: tuple[Split, ...] = ("train", "test")
 PROBLEM_FORMAT = 1
 TEST_ONE_IN = 8
-MOST_PARTIAL = 0.99  # a wrong answer scores less than a right one, however near it is
+MOST_PARTIAL = 0.99  # the highest partial score, so that a wrong answer always scores less than a right one
 
 _encode = json.JSONEncoder(separators=(",", ":")).encode
 
@@ -31,40 +31,46 @@ def stable_hash(*parts: object) -> int:
 
 
 def split_of(identity: str) -> Split:
-    """A problem's split follows from its identity alone, so the splits can't overlap whatever the seed or level."""
+    """Return the split of a `Problem.identity`. It depends on nothing else, so train and test never overlap."""
     return "train" if stable_hash("".join(identity.split()).lower()) % TEST_ONE_IN else "test"
 
 
 @dataclass(slots=True)
 class Problem:
-    """A question, a reference answer that scores 1 (if one is known), and whatever else scoring needs, as JSON data.
+    """A question, with everything that is needed to score an answer to it. `Task.generate` returns one.
 
-    Problems with the same `key` are in the same split. Give one where the same problem can be asked in other words, or
-    where different problems open with the same text:
+    Example:
+        >>> rltasks.Problem(f"What is the LCM of {a} and {b}?", str(math.lcm(a, b)), key=f"{min(a, b)},{max(a, b)}")
 
-        Problem(f"What is the LCM of {a} and {b}?", str(math.lcm(a, b)), key=f"{min(a, b)},{max(a, b)}")
+    Args:
+        question: The text that the model sees. The instruction about the answer format is added to it.
+        answer: The reference answer, which must score 1. If there is none, the task needs its own `score`.
+        data: Anything else that `score` needs. It is stored as JSON, so tuples come back as lists.
+        messages: The prompt as a conversation that ends with the user's question, if it is more than one message.
+        key: Identifies the problem, and decides its split. The default is the question. Give a key if one problem has
+            several wordings, or if different problems have the same question.
     """
 
     question: str
     answer: str | None = None
     data: dict[str, Any] = field(default_factory=dict)
-    messages: list[Message] | None = None  # the question as a conversation, where it is one
-    key: str | None = None  # None stands for the question's text
-    # The environment sets the rest.
+    messages: list[Message] | None = None
+    key: str | None = None
+    # The environment sets the fields below.
     level: int = 0
     task: str = ""  # the task's label in its mix
     source: str = ""  # the name that `make` takes
     opening: str = ""  # the start of the reply that the prompt already holds, such as "<think>"
-    stop: list[str] | None = None  # where the prompt's turns are plain text, the text that starts another one
+    stop: list[str] | None = None  # stop strings from the chat template, such as "\nUser:"
 
     @property
     def identity(self) -> str:
-        """What decides the problem's split."""
+        """The key, or else the question. It decides the problem's split."""
         return self.question if self.key is None else self.key
 
     @property
     def variant(self) -> str:
-        """The same for two problems only if they have the same text and the same key."""
+        """The question and the key together. Two problems are duplicates if this is equal."""
         return self.question if self.key is None else f"{self.question}\x1f{self.key}"
 
     def dumps(self) -> str:
@@ -86,59 +92,85 @@ class Problem:
 
 
 class Turn(NamedTuple):
-    """A task's response to the answers so far. With no feedback, the episode is over."""
+    """What `Task.respond` returns after each of the model's answers.
+
+    Example:
+        >>> rltasks.Turn(1) if guess == secret else rltasks.Turn(0, "Higher." if guess < secret else "Lower.")
+
+    Args:
+        score: The score so far, from 0 to 1. The score of the last turn is the one that is rewarded.
+        feedback: The next user message. None ends the episode.
+    """
 
     score: float
     feedback: str | None = None
 
 
 class Task:
-    """Makes problems and scores answers. Subclass it and write `generate`, and `score` unless the default will do.
+    """Generates problems and scores answers. To write your own task, subclass this and write `generate`.
 
-    The methods run in worker processes, on a pickled copy, under the deadlines below.
+    Write `score` too, unless comparing with the reference answer is enough. The methods run in worker processes, on a
+    pickled copy of the task. To debug them in your own process, set the environment variable RLTASKS_WORKERS=0.
+
+    Example:
+        >>> class Double(rltasks.Task):
+        ...     levels = 3
+        ...
+        ...     def generate(self, rng, level):
+        ...         number = rng.randrange(10 ** (level + 3))
+        ...         return rltasks.Problem(f"What is twice {number}?", answer=str(2 * number))
+        >>> env = rltasks.make(Double)
+
+    Attributes:
+        name: The task's label in datasets and logs. The default is the name of the class.
+        levels: The number of difficulty levels. Level 0 is the easiest.
+        generate_timeout: The seconds allowed to generate one problem.
+        score_timeout: The seconds allowed to score one answer.
+        scratch: Whether to run in a temporary folder, for code that leaves files behind.
+        global_random: Whether to seed the global `random` and `numpy.random` before each problem.
     """
 
-    name = ""  # the class name, unless set
-    levels = 1  # levels run from 0 (easiest) to levels - 1
-    generate_timeout = 10.0  # seconds for one problem
-    score_timeout = 3.0  # seconds for one answer
-    scratch = False  # run in a temporary folder, for code that leaves files behind
-    global_random = True  # `generate` may use the global generators of `random` and numpy, so they are seeded for it
-    shows_output = False  # what it prints goes to the caller's standard error; true for users' own tasks
-    threads = 0  # if positive, run on this many threads of the calling process: for tasks that only wait on a server
+    name = ""
+    levels = 1
+    generate_timeout = 10.0
+    score_timeout = 3.0
+    scratch = False
+    global_random = True
+    shows_output = False  # whether its prints go to the caller's standard error. True for users' own tasks
+    threads = 0  # if positive, use this many threads in place of workers. For tasks that only wait for a server
 
     def prepare(self) -> None:
-        """Do slow imports or loading, once per worker and outside the deadlines."""
+        """Do slow setup, such as imports. It runs once in each worker, and doesn't count towards the timeouts."""
 
     def generate(self, rng: random.Random, level: int) -> Problem | None:
-        """Make a problem from `rng` alone. Return None to drop a broken one; another is drawn."""
+        """Return a problem, taking all randomness from `rng`. Return None to discard a bad one and be called again."""
         raise NotImplementedError(f"{type(self).__name__} needs a method `generate(self, rng, level)`.")
 
     def score(self, answer: str, problem: Problem) -> float:
-        """1 for a right answer and 0 for a wrong one. Anything between counts only under `partial_credit`."""
+        """Return 1 for a right answer and 0 for a wrong one. A value in between counts only with `partial_credit`."""
         if problem.answer is None:
             raise NotImplementedError(f"{type(self).__name__} gives no reference answer, so it needs a `score` method.")
         return float(same_answer(answer, problem.answer))
 
     def quick_score(self, answer: str, problem: Problem) -> float | None:
-        """The score where it is plain to see, else None. It runs in the caller's process, so it must be linear."""
+        """Return an obvious score, or None to call `score`. This has no timeout, so it must be fast on any text."""
         return None
 
     def respond(self, answers: Sequence[str], problem: Problem) -> Turn | None:
-        """Supply the task's own turns, from all the answers so far. None stands for "score it, and retry if wrong"."""
+        """Return the score and feedback for the answers so far. None uses `score`, with a retry if it is wrong."""
         return None
 
     def for_split(self, split: Split) -> "Task | None":
-        """The task that makes only this split's problems, for a source with its own splits. Else the key decides."""
+        """If the source has its own splits, return a task that generates only this one. With None, keys decide."""
         return None
 
     def scorer(self) -> "Task":
-        """The part of this task that reward functions carry, where the whole is heavy."""
+        """Return the task to pickle into reward functions. A large task can return a small one that only scores."""
         return self
 
 
 class FiniteTask(Task):
-    """A task with stored rows in place of a generator. Rows are read in the caller's process."""
+    """A task with stored rows, such as a dataset, instead of a generator. Rows are read in the calling process."""
 
     def row_levels(self, split: Split) -> "np.ndarray":
         """The level of each usable row of a split, in the source's order."""

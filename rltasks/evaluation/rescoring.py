@@ -18,7 +18,16 @@ from rltasks.task import Problem
 def rescore(
     result: Result | str | os.PathLike[str], target: Any, output: str | os.PathLike[str] | None = None
 ) -> Result:
-    """Grade a result's completions as the environment, task or recipe `target` does. The original stays as it is."""
+    """Score an evaluation's stored completions again, with other settings. It needs no model.
+
+    Example:
+        >>> rescore("evals/before", rltasks.make("chain_sum", answer_format="plain")).summary["accuracy"]
+
+    Args:
+        result: A `Result`, or the folder of one. It is not changed.
+        target: The environment, task, list of tasks or recipe whose scoring to use.
+        output: A folder for the new result. By default nothing is written.
+    """
     stored, (env, _) = Result.read(result), open_target(target)
     samples = {text: Sample(Problem.loads(text), "") for text in {record.problem for record in stored.records}}
     attempts = [Attempt(samples[record.problem], id=record.id, number=record.attempt) for record in stored.records]
@@ -38,7 +47,7 @@ def rescore(
 
 class _Playback:
     def __init__(self, records: Iterable[Record], max_turns: int) -> None:
-        self.max_turns = max_turns  # that the records were played under
+        self.max_turns = max_turns  # of the original evaluation
         self.records = {(record.id, record.attempt): record for record in records}
 
     def __call__(self, attempts: Sequence[Any]) -> Batches:
@@ -48,8 +57,8 @@ class _Playback:
         record, turn = self.records[attempt.id, attempt.number], len(attempt.replies)
         if turn < len(record.earlier):
             return Reply(record.earlier[turn]["completion"])
-        if len(record.earlier) < turn < self.max_turns and record.truncated and not record.correct:  # no room was left
+        if len(record.earlier) < turn < self.max_turns and record.truncated and not record.correct:  # context was full
             return None
         if turn > len(record.earlier):
-            return Reply(error="Under this scoring the episode goes on, and no further reply is stored.")
+            return Reply(error="With this scoring the episode needs another turn, but no further reply is stored.")
         return Reply(record.completion, record.truncated, reasoning=record.reasoning, error=record.error)

@@ -1,6 +1,6 @@
-"""The words around a value in a generated task's answer: a name before it, as in `N = 4`, and a unit, as in `4 legs`.
+"""Recognising the label in `N = 4` and the unit in `4 legs`, in answers to generated tasks.
 
-Both are checked against the question, so that no word can doubt the value, change it, or give it to something else.
+Both are checked against the question, so that words such as "maybe" or "million" are not discarded as labels or units.
 """
 
 import re
@@ -43,7 +43,7 @@ _IMPLIED = {
 }
 
 
-class _Question(NamedTuple):
+class _QuestionWords(NamedTuple):
     words: set[str]
     asked: set[str]  # the words of the sentences that say what is wanted
     units: set[str]  # as stems
@@ -54,12 +54,12 @@ def _stem(word: str) -> str:
 
 
 def _shape(name: str) -> str:
-    """`x1` and `x2` have one shape, and so do `Iris` and `Mei`."""
+    """Reduce a name to its pattern of capitals, small letters and digits: `x1` and `x2` both give `a0`."""
     return re.sub(r"\d+", "0", re.sub("[A-Z]+", "A", re.sub("[a-z]+", "a", name)))
 
 
 @lru_cache(maxsize=256)
-def _read(question: str) -> _Question:
+def _question_words(question: str) -> _QuestionWords:
     asked, lower = " ".join(filter(_ASKS.search, _SENTENCE_END.split(question))), question.lower()
     units = []
     for phrase in _COUNTED.findall(asked.lower()) or _COUNTED.findall(lower):
@@ -68,17 +68,18 @@ def _read(question: str) -> _Question:
     units = [word for word in units if word not in ("more", "fewer")]
     units = units or list(set(_MEASURE.findall(lower)) - _NO_UNITS - _SCALES - {"more", "fewer"})
     units += [unit for sign, implied in _IMPLIED.items() if re.search(sign, lower) for unit in implied.split()]
-    return _Question(set(_WORD.findall(question)), set(_WORD.findall(asked)), set(map(_stem, [*units, *_FILLERS])))
+    return _QuestionWords(set(_WORD.findall(question)), set(_WORD.findall(asked)), set(map(_stem, [*units, *_FILLERS])))
 
 
 def without_unit(text: str, question: str) -> str:
-    """`152 legs` as `152`, if the question asks how many legs, and `box x2` as `x2`. Other text is left as it is."""
+    """Turn `152 legs` into `152` if the question asks how many legs, and `box x2` into `x2`."""
     if (named := _NOUN_FIRST.fullmatch(text)) and named[1].lower() in question.lower():
         return named[2]
     if len(text) > 200 or not (match := _QUANTITY.fullmatch(text)):
         return text
     words = re.findall(r"[A-Za-z]+|%", match[2])
-    return match[1] if words not in (["in"], ["set"]) and set(map(_stem, words)) <= _read(question).units else text
+    is_unit = words not in (["in"], ["set"]) and set(map(_stem, words)) <= _question_words(question).units
+    return match[1] if is_unit else text
 
 
 def is_label(text: str, value: str, question: str, unknown: str = "") -> bool:
@@ -93,7 +94,7 @@ def is_label(text: str, value: str, question: str, unknown: str = "") -> bool:
         return True
     if unknown:
         return name.casefold() == unknown.casefold()
-    read = _read(question)
+    read = _question_words(question)
     if name in read.words - read.asked and _shape(name) != "a" and _shape(name) in map(_shape, read.asked):
         return False  # it names another of the question's variables or people
     if _SYMBOL.fullmatch(name):

@@ -1,15 +1,16 @@
-"""The formulas that a question holds, with or without LaTeX's delimiters around them."""
+"""Finding the formulas in a question, with or without LaTeX delimiters around them."""
 
 import re
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import permutations
 
-from rltasks.scoring.math.notation import NUMBER_WORDS, compact, is_word, respell
+from rltasks.scoring.latex import canonical_math, unwrap_text
+from rltasks.scoring.math.notation import NUMBER_WORDS, compact, is_word
 from rltasks.scoring.math.parser import parse
 from rltasks.scoring.math.statements import condition_of
 from rltasks.scoring.math.traits import notation_of
-from rltasks.scoring.math.tree import GROUPS, RELATIONS, Node, negated, product, quotient, total
+from rltasks.scoring.math.tree import GROUPS, RELATIONS, Formula, negated, product, quotient, total
 
 MAX_LENGTH = 2000  # characters from each end of a question
 MAX_PAIRED = 6  # formulas
@@ -28,37 +29,33 @@ _BEFORE_OPERATOR = re.compile(r"[^ ,.:;?]| (?:[+/=<>^)}]|- |\\cdot)")
 
 
 @dataclass
-class Question:
-    formulas: list[Node]  # with the items of each list and the sides of each relation
+class QuestionMath:
+    formulas: list[Formula]  # including the items of each list and the sides of each relation
     numbers: frozenset[str]
-    only: Node | None  # the one formula that has a number, if there is just one
+    only: Formula | None  # the one formula that has a number, if there is just one
 
-    def holds(self, formula: Node) -> bool:
+    def holds(self, formula: Formula) -> bool:
         return formula.key in self.numbers or any(formula.key == node.key for node in self.formulas)
 
     @cached_property
-    def combinations(self) -> list[Node]:
-        """What "add", "subtract", "multiply" and "divide" would make of two of its formulas."""
+    def combinations(self) -> list[Formula]:
+        """The sum, difference, product and quotient of each pair of the question's formulas."""
         worked = {node.key: node for node in self.formulas if node.args and node.value and not notation_of(node)}
         return [
             node
-            for one, other in permutations(list(worked.values())[-MAX_PAIRED:], 2)
-            for node in _operations(one, other)
+            for a, b in permutations(list(worked.values())[-MAX_PAIRED:], 2)
+            for node in (total([a, b]), total([a, negated(b, 1)]), product([a, b]), quotient(a, b))
         ]
 
 
-def _operations(one: Node, other: Node) -> tuple[Node, ...]:
-    return total([one, other]), total([one, negated(other, 1)]), product([one, other]), quotient(one, other)
-
-
 @lru_cache(maxsize=1024)
-def read_question(text: str) -> Question:
+def read_question(text: str) -> QuestionMath:
     if len(text) > 2 * MAX_LENGTH:
         text = f"{text[:MAX_LENGTH]} ? {text[-MAX_LENGTH:]}"
     words = set(re.findall(r"[a-z]+", text.lower()))
     text = _THOUSANDS.sub(lambda number: number[0].replace(",", ""), text)
     text = _OPERATOR.sub(lambda word: _SPOKEN[word[0]], _NO_FORMULA.sub(" ", text))
-    text = re.sub(r"\\text\{([^{}]*)\}", r" \1 ", respell(re.sub(r"\n\n|\$\$|\\[\[\]]", " ? ", text)))
+    text = unwrap_text(canonical_math(re.sub(r"\n\n|\$\$|\\[\[\]]", " ? ", text)))
     pieces = _BREAK.split(_LETTERS.sub(_without_words, text))
     wholes = [parse(condition_of(piece)) for raw in pieces if (piece := compact(raw).strip(",=&:; "))]
     numbered = {tree.key: tree for tree in wholes if any(node.op == "number" for node in tree.walk())}
@@ -67,11 +64,11 @@ def read_question(text: str) -> Question:
     formulas = {node.key: node for tree in wholes for node in _parts(tree)}
     angles = [parse(f"\\frac{{{degrees}\\pi}}{{180}}") for degrees in re.findall(r"(?<![\d.])([\d.]+) ?°", text)]
     formulas |= {node.key: node for node in angles}
-    return Question(list(formulas.values()), numbers, next(iter(numbered.values())) if len(numbered) == 1 else None)
+    return QuestionMath(list(formulas.values()), numbers, next(iter(numbered.values())) if len(numbered) == 1 else None)
 
 
 def _without_words(run: re.Match[str]) -> str:
-    """A few letters are a product of variables if they touch an operator, and a word if they stand free."""
+    """Replace a word with "?". A few letters that touch an operator are variables, and stay."""
     if not run[1]:
         return run[0]
     before = run.string[max(0, run.start() - 6) : run.start()]
@@ -79,6 +76,6 @@ def _without_words(run: re.Match[str]) -> str:
     return run[0] if touching and not (len(run[1]) > 3 and is_word(run[1])) else "?"
 
 
-def _parts(tree: Node) -> list[Node]:
+def _parts(tree: Formula) -> list[Formula]:
     inner = tree.args if tree.op in GROUPS or tree.op in RELATIONS else ()
     return [tree, *(part for node in inner for part in _parts(node))]

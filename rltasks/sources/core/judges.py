@@ -1,31 +1,31 @@
-"""Judging reasoning-core's answers, each against what its question asks.
+"""Judges for reasoning-core's answers. A judge takes an answer and a problem, and returns a score from 0 to 1.
 
-A judge takes an answer and a problem. Those here take linear time and import nothing of reasoning-core, so they run in
-the caller's process. They stand in for scorers that find the gold inside any text, or refuse another spelling of it.
+These judges take linear time and don't import reasoning-core, so they run in the calling process. They replace
+upstream's scorers, which may find the reference inside any text, or refuse another spelling of it.
 """
 
 import ast
+import csv
 import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from csv import Error as CsvError
-from csv import reader as csv_reader
 from fractions import Fraction
 from itertools import pairwise
 from typing import Any
 
 from rltasks.scoring.compare import parse_number
 from rltasks.scoring.expressions import Unreadable, exact_value, parse_expression
+from rltasks.scoring.latex import strip_layout
+from rltasks.sources.identity import tokens
 from rltasks.task import MOST_PARTIAL, Problem
 
 Judge = Callable[[str, Problem], float]
 
-_TOKEN = re.compile(r"\w+|\S")
 _QUOTES = "'\"`"
 _ARROW = re.compile(r"->|→|\\to\b|\\rightarrow\b")
-_FRACTION = re.compile(r"(-?) ?(?:\\[dt]?frac ?\{(-?\d{1,99})\} ?\{(\d{1,99})\}|(\d{1,99}) ?/ ?(\d{1,99}))", re.ASCII)
-_BINOMIAL = re.compile(r"\\[dt]?binom\{(\d+)\}\{(\d+)\}")
+_FRACTION = re.compile(r"(-?) ?(?:\\frac ?\{(-?\d{1,99})\} ?\{(\d{1,99})\}|(\d{1,99}) ?/ ?(\d{1,99}))", re.ASCII)
+_BINOMIAL = re.compile(r"\\binom\{(\d+)\}\{(\d+)\}")
 
 
 def gold(problem: Problem) -> str:
@@ -33,7 +33,7 @@ def gold(problem: Problem) -> str:
 
 
 def _tokens(text: str, ignored: Iterable[str] = ()) -> list[str]:
-    return [token for token in _TOKEN.findall(text) if token not in ignored]
+    return [token for token in tokens(text) if token not in ignored]
 
 
 def _items(text: str, reference: str) -> list[str]:
@@ -95,7 +95,7 @@ def value_or_string(answer: str, problem: Problem) -> float:
 
 
 def scalar(answer: str, problem: Problem) -> float:
-    """A number, with upstream's credit for a near one. Digits that the question spaces must be spaced."""
+    """Compare numbers, with upstream's partial credit for a near one. Spaced digits, as in `1 2`, stay spaced."""
     given, wanted = parse_number(answer), parse_number(gold(problem))
     if wanted is None:
         return label(answer, problem)
@@ -107,7 +107,7 @@ def scalar(answer: str, problem: Problem) -> float:
 
 def parse_rational(text: str) -> Fraction | None:
     """A plain number, or a fraction in lowest terms."""
-    text = text.strip().replace("−", "-")
+    text = strip_layout(text).strip().replace("−", "-")
     if not (match := _FRACTION.fullmatch(text)):
         return parse_number(text)
     top, bottom = int(match[2] or match[4]), int(match[3] or match[5])
@@ -117,7 +117,7 @@ def parse_rational(text: str) -> Fraction | None:
 def geometry(answer: str, problem: Problem) -> float:
     if not gold(problem).startswith("("):
         return words(answer, problem)
-    answer = answer.replace("\\left", "").replace("\\right", "")
+    answer = strip_layout(answer).strip()
     given, wanted = (
         [parse_rational(part) for part in text.removeprefix("(").removesuffix(")").split(",", 2)]
         for text in (answer, gold(problem))
@@ -127,7 +127,7 @@ def geometry(answer: str, problem: Problem) -> float:
 
 def counting_formula(answer: str, problem: Problem) -> float:
     """The question fixes the expression's form, so only its notation may vary."""
-    answer = re.sub(r"\\cdot|\\times|[×·]", "*", _BINOMIAL.sub(r"C(\1,\2)", answer)).replace("**", "^")
+    answer = re.sub(r"\\cdot|[×·]", "*", _BINOMIAL.sub(r"C(\1,\2)", strip_layout(answer))).replace("**", "^")
     formula, equals, total = answer.upper().partition("=")
     wanted = gold(problem)
     if option := len(wanted) == 1 and re.search(rf"^{wanted}\. (.+)", problem.question, re.MULTILINE):
@@ -185,7 +185,7 @@ def successors(answer: str, problem: Problem) -> float:
 
 
 def path(answer: str, problem: Problem) -> float:
-    """The shortest path, and the first of equals where the question says so. Another path earns by its cost."""
+    """Accept the shortest path; the first in lexicographic order, if asked. Other paths get partial credit by cost."""
     if words(answer, problem):
         return 1.0
     costs = {(str(edge[0]), str(edge[1])): edge[2] if edge[2:] else 1 for edge in problem.data.get("edges", ())}
@@ -199,9 +199,9 @@ def path(answer: str, problem: Problem) -> float:
 
 
 def _literal(text: str, problem: Problem) -> Any:
-    """Python data as written, which is read and not run; None for anything else."""
+    """Read a Python literal without running anything. Return None for other text."""
     text = text.replace("\\{", "{").replace("\\}", "}")
-    if text in ("{}", "∅", "\\emptyset", "\\varnothing"):
+    if text in ("{}", "∅", "\\emptyset"):
         return set()
     if len(text) > 4 * len(gold(problem)) + 200 or "\\" in text or "#" in text:
         return None
@@ -212,7 +212,7 @@ def _literal(text: str, problem: Problem) -> Any:
 
 
 def _typed(value: Any, loose: bool = False) -> Any:
-    """A value in which True differs from 1 and, unless `loose`, a tuple from a list."""
+    """Wrap a value so that True differs from 1 and, unless `loose` is set, a tuple differs from a list."""
     if isinstance(value, list | tuple):
         return (loose or type(value), *(_typed(item, loose) for item in value))
     return str(value).encode() if isinstance(value, bool) else value
@@ -238,7 +238,7 @@ def valuations(answer: str, problem: Problem) -> float:
 
 
 def set_value(answer: str, problem: Problem) -> float:
-    """A set earns by its overlap with the right one. Other results are right or wrong."""
+    """Score a set by its overlap with the right one. Any other result is simply right or wrong."""
     if not isinstance(wanted := _literal(gold(problem), problem), set):
         return python_value(answer, problem)
     given = _literal(answer, problem)
@@ -256,10 +256,10 @@ def sql_result(answer: str, problem: Problem) -> float:
     """The same cells. Rows have an order only if the query gives them one."""
     try:
         given, wanted = (
-            [tuple(map(_cell, row)) for row in csv_reader(text.splitlines(), skipinitialspace=True) if row]
+            [tuple(map(_cell, row)) for row in csv.reader(text.splitlines(), skipinitialspace=True) if row]
             for text in (answer, gold(problem))
         )
-    except CsvError:
+    except csv.Error:
         return 0.0
     if len(wanted) == len(wanted[0]) == 1:
         return float(_cell(_unquoted(answer)) == wanted[0][0])

@@ -1,4 +1,4 @@
-"""Strict readers for the shapes that answers take. Each reads the whole text in linear time, or raises `Unreadable`."""
+"""Strict parsers for numbers, lists, grids and moves. Each reads the whole text, or raises `Unreadable`."""
 
 import json
 import re
@@ -8,20 +8,9 @@ from typing import Any
 from rltasks.scoring.compare import parse_number
 from rltasks.scoring.expressions import Unreadable
 
-_FRACTION = re.compile(r"\\[dt]?frac ?\{([^{}]*)\} ?\{([^{}]*)\}|([^/]*)/([^/]*)")
+_FRACTION = re.compile(r"\\frac ?\{([^{}]*)\} ?\{([^{}]*)\}|([^/]*)/([^/]*)")
 _ROW_END = re.compile(r"\] *+,?|\n")
 _QUOTES = str.maketrans("‘’′“”", "'''\"\"")
-_MATRIX = re.compile(r"\\begin\{(?:[pbB]?matrix|array)\}(?:\{[lcr|]+\})?|\\end\{(?:[pbB]?matrix|array)\}")
-_SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹", "0123456789")
-_TYPESETTING: list[tuple[re.Pattern[str], Any]] = [
-    (re.compile(r"\r\n|\\\\"), "\n"),
-    (re.compile(r"\\(?:text(?:bf|it|tt)?|math(?:bf|rm|tt)|operatorname) ?\{([^{}]*+)\}"), r"\1"),
-    (re.compile(r"\\[ ,;:]|\\(?:q?quad|left|right|displaystyle)(?![a-z])|[\xa0\u2009\u202f]"), " "),
-    (re.compile(r"\\([#_%{}])"), r"\1"),
-    (re.compile(r"\$([^$]++)\$"), r" \1 "),
-    (re.compile("[−–]"), "-"),
-    (re.compile("[⁰¹²³⁴⁵⁶⁷⁸⁹]+"), lambda power: "^" + power[0].translate(_SUPERSCRIPTS)),
-]
 
 
 def number(text: str) -> Fraction:
@@ -49,7 +38,7 @@ def unbracket(text: str) -> str:
 
 
 def items(text: str) -> list[str]:
-    """The items of a flat list, apart by commas or spaces, with or without brackets and quotes."""
+    """Split a flat list at commas or spaces. Brackets and quotes are optional."""
     return [unquote(item) for item in unbracket(text).replace(",", " ").split()]
 
 
@@ -71,7 +60,7 @@ def number_grid(text: str, height: int, width: int) -> list[list[Fraction | int]
 
 
 def json_value(text: str) -> Any:
-    """JSON, or the same with single quotes. A key given twice is a hedge."""
+    """Parse JSON, which may use single quotes. A repeated key is refused, because it offers two answers."""
     try:
         return json.loads(text if '"' in text else text.replace("'", '"'), object_pairs_hook=_unique)
     except (ValueError, RecursionError):
@@ -91,14 +80,14 @@ def list_of(kind: type, value: Any) -> list[Any]:
 
 
 def whole(pattern: str, text: str, flags: int = re.IGNORECASE) -> tuple[str, ...]:
-    """The groups of a pattern that spans the text."""
+    """Match a pattern against the whole text, and return its groups."""
     if not (match := re.fullmatch(pattern, text, flags | re.ASCII)):
         raise Unreadable
     return match.groups("")
 
 
 def steps(pattern: str, text: str, flags: int = re.IGNORECASE) -> list[tuple[str, ...]]:
-    """The groups of each repeat of a pattern, with nothing but spaces, commas or semicolons between the repeats."""
+    """Match a pattern repeatedly, and return each match's groups. Only spaces, commas or semicolons may lie between."""
     step = re.compile(rf"(?:{pattern})[\s,;]*+", flags | re.ASCII)
     found, at, text = [], 0, plain_quotes(text)
     while match := step.match(text, at):
@@ -107,16 +96,6 @@ def steps(pattern: str, text: str, flags: int = re.IGNORECASE) -> list[tuple[str
     if not found or at < len(text):
         raise Unreadable
     return found
-
-
-def untypeset(text: str) -> str:
-    """The text as one would type it: no LaTeX layout, typographic signs or quotes around the whole."""
-    if _MATRIX.search(text):
-        text = _MATRIX.sub("", text).replace("&", " ")
-    if not text.isascii() or any(sign in text for sign in "\\$\r"):
-        for pattern, plain in _TYPESETTING:
-            text = pattern.sub(plain, text)
-    return unquote(plain_quotes(text).strip()).strip()
 
 
 def plain_quotes(text: str) -> str:

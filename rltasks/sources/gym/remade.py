@@ -1,38 +1,38 @@
-"""Changes to generators whose items are so one-sided that dropping some can't balance them, or only slowly.
+"""Changes to generators whose answers are too one-sided to balance by dropping problems. Runs in the workers.
 
-Each class goes in front of upstream's dataset for drawn items. Numbered items stay upstream's. Runs in the workers.
+Each class is mixed into upstream's dataset class for sampled items, but not for items that a server requests by index.
 """
 
 import math
 from random import Random
 from typing import Any
 
-Raw = dict[str, Any]
+RawItem = dict[str, Any]
 
-REMAKE = "<remade>"  # a key that drawn items add to their config, to get these classes
+REMAKE = "<remade>"  # a config key that switches these classes on
 LARGEST_FACTOR = 100
 SCATTER = 2_654_435_761  # a large prime, whose multiples fall all over any shorter range
 PLANTED_SHARE = 0.97
 CONSTANT_TRIES = 8
 
 
-class _Remade:
+class _ItemEditor:
     """Edits each of upstream's items, with a random generator that follows from the item's seed."""
 
     config: Any
     seed: int
 
-    def __getitem__(self, index: int) -> Raw:
+    def __getitem__(self, index: int) -> RawItem:
         raw = super().__getitem__(index)  # type: ignore[misc]
         self.edit(raw, Random(f"remade {self.seed + index}"))
         return raw
 
-    def edit(self, raw: Raw, rng: Random) -> None:
+    def edit(self, raw: RawItem, rng: Random) -> None:
         raise NotImplementedError
 
 
 class _Gcd:
-    """Random numbers seldom share a factor, so these are multiples of one."""
+    """Draws multiples of one factor, because random numbers seldom share a factor."""
 
     config: Any
 
@@ -48,13 +48,13 @@ class _Gcd:
         return numbers, math.gcd(*numbers)
 
 
-class _Insertion(_Remade):
-    """A random string seldom holds a pattern, so one is written over it."""
+class _Insertion(_ItemEditor):
+    """Writes a pattern into the string, because a random string seldom holds one."""
 
     insertion_rules: list[tuple[str, str]]
     _get_answer: Any
 
-    def edit(self, raw: Raw, rng: Random) -> None:
+    def edit(self, raw: RawItem, rng: Random) -> None:
         old, (pattern, _) = raw["metadata"]["string"], rng.choice(self.insertion_rules)
         if raw["answer"] == old and len(old) >= len(pattern) and rng.random() < PLANTED_SHARE:
             at = rng.randint(0, len(old) - len(pattern))
@@ -63,10 +63,10 @@ class _Insertion(_Remade):
             raw["answer"] = raw["metadata"]["solution"] = self._get_answer(new)
 
 
-class _Holes(_Remade):
-    """Nearly every cell is ❌, so each hole is as likely to hide either symbol."""
+class _Holes(_ItemEditor):
+    """Makes each hole equally likely to hide either symbol. Otherwise nearly every hole would hide ❌."""
 
-    def edit(self, raw: Raw, rng: Random) -> None:
+    def edit(self, raw: RawItem, rng: Random) -> None:
         rows = [list(row) for row in raw["answer"].splitlines()]
         cells: dict[str, list[tuple[int, int]]] = {}
         for y, row in enumerate(rows):
@@ -78,10 +78,10 @@ class _Holes(_Remade):
         raw["question"] = raw["question"].partition("\n\n")[0] + "\n\n" + "\n".join(map("".join, rows))
 
 
-class _Syllogism(_Remade):
-    """Upstream has one order of terms, and so a handful of arguments. Any statement may be turned round here."""
+class _Syllogism(_ItemEditor):
+    """Swaps the terms of statements at random. Upstream has one order of terms, and so only a few arguments."""
 
-    def edit(self, raw: Raw, rng: Random) -> None:
+    def edit(self, raw: RawItem, rng: Random) -> None:
         for name, place in (("premise1", "1. {}\n"), ("premise2", "2. {}\n"), ("conclusion", "\n{}?")):
             if rng.random() < 0.5:
                 quantifier, subject, *verb, predicate = (old := raw["metadata"][name]).split()
@@ -90,7 +90,7 @@ class _Syllogism(_Remade):
 
 
 class _Polynomial:
-    """Without a constant term, 0 is a root, and often the only one."""
+    """Redraws a polynomial that has no constant term, because 0 would be a root, and often the only one."""
 
     def _generate_polynomial_expr(self, *args: Any) -> Any:
         for _ in range(CONSTANT_TRIES):
@@ -101,7 +101,7 @@ class _Polynomial:
 
 
 class _Maze:
-    """Short paths are the likeliest, so the goal goes at a distance that is drawn first."""
+    """Draws the distance to the goal first. Otherwise most paths would be short."""
 
     config: Any
     seed: int
