@@ -34,7 +34,7 @@ def usable(name, count, **config):
 def scores(problem, answers, partial_credit=False):
     results = _grader(partial_credit).score([problem] * len(answers), answers)
     assert not any(result.fault for result in results)
-    return [result.value for result in results]
+    return [result.score for result in results]
 
 
 def score(problem, answer, partial_credit=False):

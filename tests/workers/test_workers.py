@@ -56,6 +56,7 @@ def test_workers_that_died_while_idle_are_held_against_no_job(own_pool):
     for _ in range(pool.MAX_DEATHS + 1):
         own_pool.alive.add(worker := pool._Worker(own_pool.scratch))
         own_pool.idle.append(worker)
+        worker.loaded.add(b"an earlier task")  # a worker is idle only after it has run a batch
         worker.process.kill()
     assert score("4") == [1.0]
 
