@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from rltasks.utils.imports import lazy_names
 
-if TYPE_CHECKING:  # for editors, which don't run `__getattr__`
+if TYPE_CHECKING:  # `lazy_names` reads this list
     from rltasks.chat.environment import ChatEnvironment as ChatEnvironment
     from rltasks.environment import Environment as Environment
     from rltasks.environment import make as make
@@ -23,25 +23,4 @@ if TYPE_CHECKING:  # for editors, which don't run `__getattr__`
     from rltasks.training.callback import CurriculumCallback as CurriculumCallback
     from rltasks.training.trainer import GRPOTrainer as GRPOTrainer
 
-_HOMES = {
-    "ChatEnvironment": "chat.environment",
-    "ConfigError": "errors",
-    "CurriculumCallback": "training.callback",
-    "EpisodeError": "errors",
-    "Environment": "environment",
-    "GRPOTrainer": "training.trainer",
-    "Problem": "task",
-    "Task": "task",
-    "TaskError": "errors",
-    "Turn": "task",
-    "evaluate": "evaluation",
-    "list_tasks": "sources",
-    "make": "environment",
-    "mix": "environment",
-}
-__all__ = sorted(_HOMES)
-__getattr__ = lazy_names(__name__, _HOMES)
-
-
-def __dir__() -> list[str]:
-    return __all__
+__all__, __getattr__, __dir__ = lazy_names(__name__)

@@ -2,9 +2,10 @@
 
 import ast
 import importlib
+import inspect
 import os
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec, spec_from_file_location
 from pathlib import Path
@@ -28,15 +29,20 @@ class _FinderByPath:
 sys.meta_path.append(_FinderByPath)
 
 
-def lazy_names(package: str, homes: Mapping[str, str]) -> Callable[[str], Any]:
-    """Return a `__getattr__` for a package, which loads each name from its submodule in `homes` on first use."""
+def lazy_names(package: str) -> tuple[list[str], Callable[[str], Any], Callable[[], list[str]]]:
+    """Return a package's `__all__`, `__getattr__` and `__dir__`, which load each public name on first use.
+
+    The names are those that the package imports under `if TYPE_CHECKING:`, where editors find them too.
+    """
+    (block,) = (node for node in ast.parse(inspect.getsource(sys.modules[package])).body if isinstance(node, ast.If))
+    homes = {alias.name: node.module for node in block.body if isinstance(node, ast.ImportFrom) for alias in node.names}
 
     def load(name: str) -> Any:
-        if name not in homes:
+        if not (home := homes.get(name)):
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
-        return getattr(importlib.import_module(f"{package}.{homes[name]}"), name)
+        return getattr(importlib.import_module(home), name)
 
-    return load
+    return sorted(homes), load, lambda: sorted(homes)
 
 
 def import_object(path: str) -> Any:
