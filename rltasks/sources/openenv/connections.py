@@ -198,11 +198,8 @@ class ConnectionPool:
 
     def _note_failure(self, error: Exception, tried: float, timeout: float) -> float:
         """Record a failure, and return when the outage began. Threads share that, so they all time out together."""
-        if (
-            isinstance(error, InvalidStatus)
-            and not self._reached
-            and error.response.status_code in (200, 401, 403, 404)
-        ):
+        refused = isinstance(error, InvalidStatus) and error.response.status_code in (200, 401, 403, 404)
+        if refused and not self._reached:
             raise TaskError(f"No OpenEnv server lets us in at {self.address}: {error}.") from None
         frames = (error.rcvd, error.sent) if isinstance(error, ConnectionClosed) else ()
         if any(frame and frame.code == CloseCode.MESSAGE_TOO_BIG for frame in frames):

@@ -12,16 +12,19 @@ import random
 import threading
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import InitVar, dataclass
 from typing import Any, NamedTuple
 
-from rltasks.errors import ConfigError, TaskError
-from rltasks.sources.openenv.connections import Connection, ServerResponse, pool_for
+from rltasks.errors import ConfigError, TaskError, check_names, check_number
+from rltasks.sources.openenv.connections import MAX_OPEN, Connection, ServerResponse, parse_url, pool_for
 from rltasks.task import SPLITS, TEST_ONE_IN, Problem, Split, Task, Turn, stable_hash
 
 TEXT_FIELDS = ("question", "prompt", "problem", "instruction", "text", "message", "observation")
 PROBES = 4  # seeds tried, to learn how a server behaves
 MAX_REMEMBERED = 100_000  # turns whose feedback is remembered, to check that a replay gives the same
+
+_NAME_OPTIONS = ("seed_field", "question_field", "answer_field", "feedback_field", "reward_field", "token_variable")
+_HINT = "A rollout can be scored only if the reset's seed decides the episode: check `seed_field` and `config`."
 
 _feedback_seen: dict[int, int] = {}  # from the hash of an episode so far to the hash of the feedback that it got
 _lock = threading.Lock()
@@ -37,25 +40,49 @@ class ServerTraits(NamedTuple):
     hides_state: bool  # every seed opens with the same words, as in a guessing game
 
 
-@dataclass(kw_only=True, eq=False)
+@dataclass(eq=False)
 class RemoteTask(Task):
-    name: str
-    address: str
-    arguments: dict[str, Any]
-    seed_field: str
-    question_field: str | None
-    answer_field: str
-    feedback_field: str | None
-    reward_field: str | None
-    reward_range: tuple[float, float]
-    episode_reward: str
-    refused_answers: str
-    threads: int
-    timeout: float
-    busy_timeout: float
-    token_variable: str | None
-    _traits: ServerTraits | None = None
-    _split: Split | None = None
+    """The fields after `url` are the user's options. The server is not contacted until a problem is drawn."""
+
+    url: InitVar[str]
+    config: InitVar[Mapping[str, Any] | None] = None  # the arguments of every reset
+    seed_field: str = "seed"
+    question_field: str | None = None
+    answer_field: str = "answer"
+    feedback_field: str | None = None
+    reward_field: str | None = None
+    reward_range: Sequence[float] = (0, 1)
+    episode_reward: str = "sum"
+    refused_answers: str = "error"
+    concurrency: int = 8
+    timeout: float = 60
+    busy_timeout: float = 1800
+    token_variable: str | None = None
+
+    def __post_init__(self, url: str, config: Mapping[str, Any] | None) -> None:
+        url, self.address = parse_url(url)
+        self.name, self.threads = f"openenv:{url}", self.concurrency
+        self._traits: ServerTraits | None = None
+        self._split: Split | None = None
+        try:
+            self.arguments = json.loads(json.dumps(dict(config or {}), allow_nan=False))
+        except (TypeError, ValueError) as error:
+            raise ConfigError(f"The `config` of {self.name} must be JSON data: {error}.") from None
+        for option in _NAME_OPTIONS:
+            if not isinstance(value := getattr(self, option), str | None) or value == "":
+                raise ConfigError(f"`{option}` must be a name, not {value!r}.")
+        if (seed := self.seed_field) in self.arguments:
+            raise ConfigError(f"`config` can't fix `{seed}`: each problem has its own. Set the environment's `seed`.")
+        if not isinstance(self.reward_range, list | tuple) or len(self.reward_range) != 2:
+            raise ConfigError(f"`reward_range` must be [lowest, highest], not {self.reward_range!r}.")
+        low, high = self.reward_range = tuple(self.reward_range)
+        check_number("reward_range: lowest", low, least=-1e12)
+        check_number("reward_range: highest", high, least=low + 1e-6)
+        check_names("episode_reward", [self.episode_reward], ("sum", "last"))
+        check_names("refused_answers", [self.refused_answers], ("error", "wrong"))
+        check_number("concurrency", self.concurrency, least=1, most=MAX_OPEN, whole=True)
+        check_number("timeout", self.timeout, least=0.01, most=1e6)
+        check_number("busy_timeout", self.busy_timeout)
 
     def for_split(self, split: Split) -> Task | None:
         traits = self._probe()
@@ -72,13 +99,13 @@ class RemoteTask(Task):
         reset = self._reset(seed, traits.reveals)
         if self._split and traits.has_splits:
             reset["split"] = self._split
-        first, *revealed = self._play(reset, [""] if traits.reveals else [], resumable=False)
+        first, *revealed = self._play(reset, [""] if traits.reveals else [])
         answer = revealed[0].observation.get("correct_answer") if revealed else None
         data = {"reset": reset, "field": traits.question_field}
         return Problem(self._text(first, [traits.question_field], "question_field"), answer, data)
 
     def score(self, answer: str, problem: Problem) -> float:
-        steps = self._steps([answer], problem, resumable=False)
+        steps = self._steps([answer], problem)
         if (value := self._value(steps)) is None:
             raise TaskError(f"{self.name} gave no reward for one answer, and its episode goes on. Set `max_turns`.")
         return value
@@ -103,23 +130,19 @@ class RemoteTask(Task):
     def _probe(self) -> ServerTraits:
         with _probing:
             if self._traits is None:
-                (first,) = self._play(self._reset(0, "dataset_name" in self.arguments), [], resumable=False)
+                (first,) = self._play(self._reset(0, "dataset_name" in self.arguments), [])
                 reveals = "dataset_name" in self.arguments or "correct_answer" in first.observation
                 fields = [self.question_field] if self.question_field else TEXT_FIELDS
                 field = self._field(first, fields, "question_field")
-                *questions, again = (
-                    self._text(
-                        self._play(self._reset(seed, reveals), [], resumable=False)[0], [field], "question_field"
-                    )
-                    for seed in (*range(PROBES), 0)
-                )
+                openings = (self._play(self._reset(seed, reveals), [])[0] for seed in (*range(PROBES), 0))
+                *questions, again = (self._text(opening, [field], "question_field") for opening in openings)
                 if again != questions[0]:
                     raise TaskError(f"{self.name} asks different questions for the same seed. {_HINT}")
                 has_splits = first.observation.get("split") in SPLITS and "split" not in self.arguments
                 self._traits = ServerTraits(field, reveals, has_splits, not reveals and len(set(questions)) == 1)
             return self._traits
 
-    def _play(self, reset: dict[str, Any], answers: Sequence[str], resumable: bool) -> list[ServerResponse]:
+    def _play(self, reset: dict[str, Any], answers: Sequence[str], resumable: bool = False) -> list[ServerResponse]:
         """Return the responses to a reset and each answer. A session already in this episode is sent only the last."""
         episode = json.dumps(reset)
         before = (episode, *answers[:-1]) if resumable else None
@@ -140,7 +163,7 @@ class RemoteTask(Task):
             raise TaskError(f"{self.name} refused the reset {episode:.300}: {responses[0].error}")
         return responses
 
-    def _steps(self, answers: Sequence[str], problem: Problem, resumable: bool) -> list[ServerResponse]:
+    def _steps(self, answers: Sequence[str], problem: Problem, resumable: bool = False) -> list[ServerResponse]:
         first, *steps = self._play(problem.data["reset"], answers, resumable)
         if (question := self._text(first, [problem.data["field"]], "question_field")) != problem.question:
             raise TaskError(
@@ -196,9 +219,6 @@ class RemoteTask(Task):
     def _text(self, response: ServerResponse, fields: Sequence[str], option: str) -> str:
         value = _lookup(response.observation, self._field(response, fields, option))
         return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-
-_HINT = "A rollout can be scored only if the reset's seed decides the episode: check `seed_field` and `config`."
 
 
 def _lookup(value: Any, path: str) -> Any:
