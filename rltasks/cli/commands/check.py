@@ -14,21 +14,6 @@ if TYPE_CHECKING:
     from rltasks.checking.report import Lengths, LevelReport, Report
 
 JSON_FORMAT = 1
-_COLUMNS = (
-    "Task",
-    "Level",
-    "Gold",
-    "Junk",
-    "Best\nconstant",
-    "Best\ncopy",
-    "Seen in\ntraining",
-    "Distinct",
-    "Splits",
-    "Same\nagain",
-    "ms",
-    "Prompt",
-    "Reply",
-)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -63,46 +48,46 @@ def _print(report: "Report") -> None:
     from rich.console import Console
     from rich.table import Column, Table
 
+    from rltasks.checking.report import LevelReport
+
     console = Console(markup=False, highlight=False, emoji=False)  # names and answers are text, never markup
     if not console.is_terminal:
         console.width = 200
-    table = Table(
-        *(Column(name, overflow="fold") for name in _COLUMNS), box=None, pad_edge=False, collapse_padding=True
-    )
+    columns = (Column(heading, overflow="fold") for heading in _row(LevelReport("", None)))
+    table = Table(*columns, box=None, pad_edge=False, collapse_padding=True)
     for level in report.levels:
-        table.add_row(*_cells(level), style="red" if level.faults else "yellow" if level.warnings else None)
+        table.add_row(*_row(level).values(), style="red" if level.faults else "yellow" if level.warnings else None)
     console.print(table)
     warnings = [f"{level.place}: {warning}" for level in report.levels for warning in level.warnings]
-    for kind, style, lines in (
-        ("Note", "", report.notes),
-        ("Warning", "yellow", warnings),
-        ("FAULT", "red", report.all_faults),
-    ):
+    findings = ("Note", "", report.notes), ("Warning", "yellow", warnings), ("FAULT", "red", report.all_faults)
+    for kind, style, lines in findings:
         for line in lines:
             console.print(f"{kind}: {line}", style=style, soft_wrap=True)
     count = len(report.all_faults)
     console.print(f"{count} fault{'s' * (count > 1)} found." if count else "No fault found.")
 
 
-def _cells(level: "LevelReport") -> list[str]:
+def _row(level: "LevelReport") -> dict[str, str]:
+    """A level's cells, by the heading of their column."""
+
     def shown(value: float | None, style: str) -> str:
         return "-" if value is None else format(value, style)
 
     def span(lengths: "Lengths | None") -> str:
         return "-" if lengths is None else f"{lengths.median}/{lengths.longest}"
 
-    return [
-        level.task,
-        shown(level.level, "d"),
-        shown(level.references, ".0%"),
-        shown(level.junk, ".2g"),
-        shown(level.constant_score, ".0%"),
-        shown(level.copy_score, ".0%"),
-        shown(level.recurring, ".0%"),
-        f"{level.distinct}/{level.sampled}",
-        "both" if level.train and level.test else "train" if level.train else "test" if level.test else "-",
-        {True: "yes", False: "no", None: "-"}[level.deterministic],
-        shown(level.generation_ms, ".1f"),
-        span(level.prompt_tokens),
-        span(level.reference_tokens),
-    ]
+    return {
+        "Task": level.task,
+        "Level": shown(level.level, "d"),
+        "Gold": shown(level.references, ".0%"),
+        "Junk": shown(level.junk, ".2g"),
+        "Best\nconstant": shown(level.constant_score, ".0%"),
+        "Best\ncopy": shown(level.copy_score, ".0%"),
+        "Seen in\ntraining": shown(level.recurring, ".0%"),
+        "Distinct": f"{level.distinct}/{level.sampled}",
+        "Splits": "both" if level.train and level.test else "train" if level.train else "test" if level.test else "-",
+        "Same\nagain": {True: "yes", False: "no", None: "-"}[level.deterministic],
+        "ms": shown(level.generation_ms, ".1f"),
+        "Prompt": span(level.prompt_tokens),
+        "Reply": span(level.reference_tokens),
+    }
