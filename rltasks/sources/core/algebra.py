@@ -202,13 +202,11 @@ def _assignments(text: str, names: list[str]) -> dict[str, str]:
 
 def _claim(answer: str, problem: Problem) -> bool:
     verdict, _, body = answer.partition(":")
-    if verdict.strip().lower() == "proof":
+    if (verdict := verdict.strip().lower()) == "proof":
         return _sum_of_squares(body, problem)
     point = {name: _value(_parse(text)) for name, text in _assignments(body, problem.data["vars"]).items()}
     margin = _value(_parse(problem.data["bound"])) - _value(_parse(problem.data["f"]), **point)
-    return (
-        verdict.strip().lower() == "counterexample" and all(map(_is_real, point.values())) and margin.real > TOLERANCE
-    )
+    return verdict == "counterexample" and all(map(_is_real, point.values())) and margin.real > TOLERANCE
 
 
 def _cofactors(answer: str, problem: Problem) -> bool:

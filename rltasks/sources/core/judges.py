@@ -46,7 +46,10 @@ def _unquoted(text: str) -> str:
     return text[1:-1] if len(text) > 2 and text[0] == text[-1] and text[0] in _QUOTES else text
 
 
-def _similarity(given: Sequence[str], wanted: Sequence[str]) -> float:
+def _by_edits(given: Sequence[str], wanted: Sequence[str], attempted: bool) -> float:
+    """Score 1 for a match. A real attempt gets partial credit, by its edit distance."""
+    if given == wanted or not attempted:
+        return float(given == wanted)
     from rapidfuzz.distance import Levenshtein
 
     return min(MOST_PARTIAL, Levenshtein.normalized_similarity(given, wanted))
@@ -157,24 +160,20 @@ def syntax_error(answer: str, problem: Problem) -> float:
 def continuation(answer: str, problem: Problem) -> float:
     ignored = set(_QUOTES) - set(gold(problem))
     given, wanted = _tokens(answer, ignored), _tokens(gold(problem))
-    if given == wanted:
-        return 1.0
     attempted = len(given) == len(wanted) and all(f"'{token}'" in problem.question for token in given)
-    return _similarity(given, wanted) if attempted else 0.0
+    return _by_edits(given, wanted, attempted)
 
 
 def rule_labels(answer: str, problem: Problem) -> float:
     given, wanted = _items(answer, ""), _items(gold(problem), "")
-    if given == wanted:
-        return 1.0
     attempted = len(given) <= 2 * len(wanted) and all(re.fullmatch(r"r\d+", item) for item in given)
-    return _similarity(given, wanted) if attempted else 0.0
+    return _by_edits(given, wanted, attempted)
 
 
 def transduced(answer: str, problem: Problem) -> float:
     wanted = gold(problem)
     attempted = len(answer) == len(wanted) and set(answer) <= set(wanted)
-    return string(answer, problem) or (_similarity(answer, wanted) if attempted else 0.0)
+    return string(answer, problem) or _by_edits(answer, wanted, attempted)
 
 
 def successors(answer: str, problem: Problem) -> float:

@@ -66,9 +66,8 @@ def _grammar(facts: Facts) -> object:
 def _lineups(facts: Facts) -> object:
     """Who stands where, without the descriptions of the people and the remarks about bystanders."""
     names = {entity["name"] for entity in facts["entities"]}
-    words = [
-        word for line in facts["question"].splitlines() if "Outside the lineup" not in line for word in tokens(line)
-    ]
+    lines = (line for line in facts["question"].splitlines() if "Outside the lineup" not in line)
+    words = tokens("\n".join(lines))
     return [word for word in words if word.isdigit()], renamed(word for word in words if word in names)
 
 
@@ -94,21 +93,17 @@ def _route(facts: Facts) -> object:
 
 def _causes(facts: Facts) -> object:
     query = facts["query"]
-    asked = [
-        (query["kind"], query["source"], query["target"]),
-        *(("given", node) for node in query["conditioned"] or ()),
-    ]
-    return anonymous([*facts["edges"], *asked], facts["nodes"].__contains__)
+    asked = query["kind"], query["source"], query["target"]
+    given = [("given", node) for node in query["conditioned"] or ()]
+    return anonymous([*facts["edges"], asked, *given], facts["nodes"].__contains__)
 
 
 def _plan(facts: Facts) -> object:
     roles = ("initial_true", "goal_true", "goal_false")
     found: list[tuple[str, ...]] = [(role, fact) for role in roles for fact in facts[role]]
-    roles_in_action = ("pre_true", "pre_false", "add", "delete")
-    found += [
-        (role, action["call"], fact) for action in facts["actions"] for role in roles_in_action for fact in action[role]
-    ]
-    return anonymous(found, lambda word: word not in roles + roles_in_action)
+    step_roles = ("pre_true", "pre_false", "add", "delete")
+    found += [(role, step["call"], fact) for step in facts["actions"] for role in step_roles for fact in step[role]]
+    return anonymous(found, lambda word: word not in roles + step_roles)
 
 
 def _tracking(facts: Facts) -> object:

@@ -11,7 +11,7 @@ import random
 import sys
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from types import SimpleNamespace
 from typing import Any
 from unittest.mock import patch
@@ -73,14 +73,12 @@ def seeded(seed: int) -> Iterator[None]:
 
         cache.clear_cache()
         sympy_random.seed(seed)
-    with ExitStack() as stack:
-        stack.enter_context(decimal.localcontext(decimal.DefaultContext, prec=DECIMAL_DIGITS))
-        for owner, name, replacement in (
-            (random, "seed", lambda a=None: seed_global(random.getrandbits(63) if a is None else a)),
-            (random.Random, "seed", lambda self, a=None: seed_instance(self, or_derived(a, 3))),
-            (np.random, "default_rng", lambda seed=None: numpy_rng(or_derived(seed, 2))),
-        ):
-            stack.enter_context(patch.object(owner, name, replacement))
+    with (
+        decimal.localcontext(decimal.DefaultContext, prec=DECIMAL_DIGITS),
+        patch.object(random, "seed", lambda a=None: seed_global(random.getrandbits(63) if a is None else a)),
+        patch.object(random.Random, "seed", lambda self, a=None: seed_instance(self, or_derived(a, 3))),
+        patch.object(np.random, "default_rng", lambda seed=None: numpy_rng(or_derived(seed, 2))),
+    ):
         yield
 
 

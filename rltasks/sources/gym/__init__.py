@@ -16,7 +16,7 @@ from rltasks.errors import ConfigError, TaskError, check_names
 from rltasks.scoring.latex import plain_text
 from rltasks.scoring.restating import bare_forms
 from rltasks.sources.gym import algebra, arithmetic, codeio, dates, grids, logic, moves, propositions, sequences, texts
-from rltasks.sources.gym.configs import Config, build, refuse_reserved, to_json, typed
+from rltasks.sources.gym.configs import RESERVED, Config, build, to_json, typed
 from rltasks.sources.gym.keys import key_of
 from rltasks.sources.gym.levels import ladder_of
 from rltasks.sources.gym.overrides import config_overrides, within_bounds
@@ -123,7 +123,9 @@ def load(name: str, ladder: bool, *, config: Mapping[str, Any] | None = None) ->
     scorer = load_scorer(name)
     if not ladder and not config:
         return GymTask(name, [{}])
-    refuse_reserved(name, config or {})
+    for key, advice in RESERVED.items():
+        if config and key in config:
+            raise ConfigError(f"The config of {name} can't set `{key}`: {advice}.")
     job = workers.Job(workers.Handle(scorer), _plan, (ladder, to_json(config or {})), CHECK_TIMEOUT)
     (configs,) = workers.run([job])
     if not isinstance(configs, workers.Failure):

@@ -10,7 +10,7 @@ from typing import Any
 from rltasks.scoring.expressions import Expression, Unreadable, approximate_value, exact_value, parse_expression
 from rltasks.sources.gym.arithmetic import rounds, same_number
 from rltasks.sources.gym.parsing import numbers
-from rltasks.sources.gym.rule import GymItem, Rule, graded, reference, require
+from rltasks.sources.gym.rule import GymItem, Rule, compared_as, graded, reference, require
 from rltasks.task import Problem
 
 MAX_INTEGRAL_LENGTH = 5000  # characters, beyond twice the reference's
@@ -22,8 +22,9 @@ _FAR_POINTS = (1303.7, 17131.3, 293117.9, 731713.1)
 Monomial = tuple[tuple[str, int], ...]
 
 
-def expanded_polynomial(tree: Expression) -> dict[Monomial, Fraction]:
+def expanded_polynomial(text: str) -> dict[Monomial, Fraction]:
     """Return each monomial's coefficient. Raise `Unreadable` if terms are left to expand or collect."""
+    tree = parse_expression(text)
     terms: dict[Monomial, Fraction] = {}
     for term in tree.parts if tree.kind == "+" else [tree]:
         sign, numbers, powers = 1, [], {}
@@ -52,7 +53,7 @@ def _repair_roots(item: GymItem) -> None:
     import sympy
 
     variable = item.metadata["variable"]
-    terms = expanded_polynomial(parse_expression(item.metadata["polynomial_expr"]))
+    terms = expanded_polynomial(item.metadata["polynomial_expr"])
     polynomial = sympy.Poly({(int(sum(p for _, p in key)),): int(c) for key, c in terms.items()}, sympy.Dummy())
     require(terms and (roots := polynomial.real_roots(multiple=False)), "it has no real roots, or every number is one")
     values = [float(root.evalf(20)) for root, _ in roots]
@@ -77,10 +78,6 @@ def _roots(answer: str, problem: Problem) -> float:
 
 def _repair_product(item: GymItem) -> None:
     require(item.metadata["polynomial_expr"] != item.answer, "there is nothing to multiply")
-
-
-def _expanded(answer: str, problem: Problem) -> float:
-    return expanded_polynomial(parse_expression(answer)) == expanded_polynomial(parse_expression(reference(problem)))
 
 
 def _repair_integral(item: GymItem) -> None:
@@ -150,7 +147,7 @@ RULES = {
     "countdown": Rule(_reaches_target, keep=("numbers", "target"), no_equations=True),
     "intermediate_integration": _INTEGRAL,
     "polynomial_equations": Rule(_roots, _repair_roots, unknown="variable"),
-    "polynomial_multiplication": Rule(_expanded, _repair_product),
+    "polynomial_multiplication": Rule(compared_as(expanded_polynomial), _repair_product),
     "puzzle24": Rule(_reaches_target, _repair_24, keep=("numbers",), no_equations=True),
     "simple_equations": Rule(same_number, keep=("variable",), unknown="variable"),
     "simple_integration": _INTEGRAL,

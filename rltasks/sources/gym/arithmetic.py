@@ -7,7 +7,7 @@ from fractions import Fraction
 
 from rltasks.scoring.expressions import Unreadable, exact_value, parse_expression
 from rltasks.sources.gym.parsing import fraction, number, steps, unbracket, whole
-from rltasks.sources.gym.rule import BrokenItem, GymItem, Rule, graded, reference, require
+from rltasks.sources.gym.rule import BrokenItem, GymItem, Rule, compared_as, graded, reference, require
 from rltasks.task import Problem
 
 _DEGREES = re.compile(r"(?:°|\^\\circ|\^\{\\circ\}|degrees)$")
@@ -99,10 +99,6 @@ def _repair_fraction(item: GymItem) -> None:
     top, bottom = item.metadata["simplified_numerator"], item.metadata["simplified_denominator"]
     require(math.gcd(top, bottom) == 1, "the reference is not in lowest terms")
     item.answer = item.answer.strip("$")
-
-
-def _lowest_terms(answer: str, problem: Problem) -> float:
-    return fraction(answer) == fraction(reference(problem))
 
 
 def _probability(answer: str, problem: Problem) -> float:
@@ -197,9 +193,8 @@ def _repair_polygon(item: GymItem) -> None:
 
 
 def _state_legs(item: GymItem) -> None:
-    if doubtful := [
-        f"A {name} has {legs} legs." for name, legs in _DOUBTFUL_LEGS.items() if name in item.metadata["animals"]
-    ]:
+    animals = item.metadata["animals"]
+    if doubtful := [f"A {name} has {legs} legs." for name, legs in _DOUBTFUL_LEGS.items() if name in animals]:
         item.add_note(" ".join(doubtful))
 
 
@@ -228,8 +223,8 @@ RULES = dict.fromkeys(_PLAIN, Rule(same_number)) | {
     "complex_arithmetic": Rule(_complex, _repair_complex, keep=("result",)),
     "decimal_arithmetic": Rule(_decimal, _repair_decimal),
     "decimal_chain_sum": Rule(same_number, _repair_sum),
-    "dice": Rule(_lowest_terms),
-    "fraction_simplification": Rule(_lowest_terms, _repair_fraction),
+    "dice": Rule(compared_as(fraction)),  # as written, so it must be in lowest terms
+    "fraction_simplification": Rule(compared_as(fraction), _repair_fraction),
     "gsm_symbolic": Rule(_amount, _repair_story),
     "leg_counting": Rule(same_number, reword=_state_legs),
     "letter_counting": Rule(same_number, reword=_state_case),

@@ -43,21 +43,10 @@ def to_json(value: Any) -> Any:
     return to_json(value.tolist()) if hasattr(value, "tolist") else str(value)
 
 
-def refuse_reserved(name: str, config: Mapping[str, Any]) -> None:
-    for key, advice in RESERVED.items():
-        if key in config:
-            raise ConfigError(f"The config of {name} can't set `{key}`: {advice}.")
-
-
 def config_class(name: str) -> Any:
     from reasoning_gym.factory import DATASETS
 
     return DATASETS[name][1]
-
-
-def typed(name: str, config: Mapping[str, Any]) -> Config:
-    """Convert the options to the types that upstream expects. A `ConfigError` names any option that doesn't fit."""
-    return _typed_fields(name, config_class(name), config)
 
 
 def build(name: str, config: Mapping[str, Any]) -> Any:
@@ -82,7 +71,9 @@ def bound_pairs(options: Mapping[str, Any]) -> list[tuple[str, str]]:
     return [(low, high) for low, high in pairs if high in options and options[high] != -1]  # -1: no upper bound
 
 
-def _typed_fields(name: str, cls: Any, config: Mapping[str, Any]) -> Config:
+def typed(name: str, config: Mapping[str, Any], cls: Any = None) -> Config:
+    """Convert the options to the types that upstream expects. A `ConfigError` names any option that doesn't fit."""
+    cls = cls or config_class(name)  # given for a config that is nested in the task's
     defaults, hints = vars(cls()), get_type_hints(cls)
     check_names(f"config key of {name}:", config, [key for key in defaults if key not in RESERVED])
     options = {}
@@ -106,7 +97,7 @@ def _like(example: Any, value: Any, name: str, key: str) -> Any:
         check_names(f"`{key}` of {name}:", [str(value).lower()], members)
         return members[str(value).lower()]
     if dataclasses.is_dataclass(example) and isinstance(value, Mapping):
-        return kind(**_typed_fields(name, kind, value))
+        return kind(**typed(name, value, kind))
     if kind in (list, tuple):
         items = value if isinstance(value, list) else [value]
         if example and isinstance(example[0], str):

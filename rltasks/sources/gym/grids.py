@@ -6,7 +6,7 @@ from itertools import chain, product
 
 from rltasks.sources.gym.arithmetic import rounds
 from rltasks.sources.gym.parsing import grid, number_grid
-from rltasks.sources.gym.rule import GymItem, Rule, by_position, reference, require
+from rltasks.sources.gym.rule import GymItem, Rule, by_position, compared_as, reference, require
 from rltasks.sources.gym.texts import same_word
 from rltasks.task import Problem
 
@@ -48,11 +48,8 @@ def _board(answer: str, problem: Problem) -> float:
     return grid(answer, len(wanted[0])) == wanted
 
 
-def _marks(answer: str, problem: Problem) -> float:
-    given, wanted = (
-        ["".join(row) for row in grid(text.replace("\ufe0f", ""))] for text in (answer, reference(problem))
-    )
-    return given == wanted
+def _marks(text: str) -> list[str]:
+    return ["".join(row) for row in grid(text.replace("\ufe0f", ""))]
 
 
 def _drop_if_two_patterns_fit(item: GymItem) -> None:
@@ -151,7 +148,7 @@ RULES = {
     "kakurasu": Rule(_kakurasu, keep=("row_sums", "col_sums")),
     "manipulate_matrix": Rule(_matrix, note=_MATRIX_NOTE),
     "mini_sudoku": Rule(_sudoku),
-    "modulo_grid": Rule(_marks, reword=_drop_if_two_patterns_fit),
+    "modulo_grid": Rule(compared_as(_marks), reword=_drop_if_two_patterns_fit),
     "n_queens": Rule(_queens, _repair_queens),
     "pool_matrix": Rule(_pooled, keep=("solution",), reword=_state_edges),
     "rearc": Rule(_board, _repair_board),

@@ -71,9 +71,8 @@ def _premises(item: GymItem) -> object:
 
 def _islanders(item: GymItem) -> object:
     nodes = count(len(statements := item.metadata["statements"]))
-    return anonymous(
-        (fact for speaker, said in enumerate(statements) for fact in _tree(said, speaker, nodes)), _is_number
-    )
+    facts = (fact for speaker, said in enumerate(statements) for fact in _tree(said, speaker, nodes))
+    return anonymous(facts, _is_number)
 
 
 def _blickets(item: GymItem) -> object:
@@ -117,9 +116,8 @@ def _cryptarithm(item: GymItem) -> object:
 def _family(item: GymItem) -> object:
     """The story without its names. Married people are told apart by where they first appear, and children are alike."""
     story = item.question.partition("\n")[0]
-    married = [
-        name for couple in re.findall(r"([^.]+) is married to ([^.]+)", story) for name in map(str.strip, couple)
-    ]
+    couples = re.findall(r"([^.]+) is married to ([^.]+)", story)
+    married = [name.strip() for couple in couples for name in couple]
     broods = [re.split(", | and ", names) for names in re.findall(r"called ([^.]+)", story)]
     asked = [item.metadata[person] for person in ("person1", "person2")]
     places = [married.index(name) if name in married else [name in brood for brood in broods] for name in asked]

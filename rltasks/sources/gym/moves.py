@@ -221,9 +221,7 @@ def _cube(answer: str, problem: Problem) -> float:
     size = problem.data["cube_size"]
     slices = "MES" if size % 2 else ""
     moves = steps(rf"([1-{size}]?[LRUDFB]w?|[XYZxyz{slices}])(2(?![LRUDFB]))?(')?", answer, flags=0)
-    turns = [
-        face.capitalize() + back if face in "xyz" else face + back for face, twice, back in moves for _ in "." + twice
-    ]
+    turns = [(face.upper() if face in "xyz" else face) + back for face, twice, back in moves for _ in "." + twice]
     return len(turns) <= MAX_TURNS and _solves_cube(problem.data, turns)
 
 

@@ -57,6 +57,11 @@ def reference(problem: Problem) -> str:
     return problem.answer
 
 
+def compared_as(parse: Callable[[str], object]) -> Callable[[str, Problem], float]:
+    """Make a scorer that accepts an answer if `parse` reads the same from it as from the reference."""
+    return lambda answer, problem: parse(answer) == parse(reference(problem))
+
+
 def graded(right: bool, share: float | Fraction) -> float:
     """Return 1 if the answer is right, and otherwise `share` as partial credit, kept below 1."""
     return 1.0 if right else min(float(share), MOST_PARTIAL) if share > 0 else 0.0

@@ -8,20 +8,14 @@ from random import Random
 
 from rltasks.sources.gym.corpus import is_fragment, jumble_one_split
 from rltasks.sources.gym.parsing import items, json_value, list_of, numbers, plain_quotes, whole
-from rltasks.sources.gym.rule import GymItem, Rule, by_position, graded, reference, require
+from rltasks.sources.gym.rule import GymItem, Rule, by_position, compared_as, graded, reference, require
 from rltasks.task import Problem
 
-
-def same_word(answer: str, problem: Problem) -> float:
-    return answer.casefold().split() == reference(problem).casefold().split()
+same_word = compared_as(lambda text: text.casefold().split())
 
 
 def _same_string(answer: str, problem: Problem) -> float:
     return answer == problem.answer
-
-
-def _same_items(answer: str, problem: Problem) -> float:
-    return items(answer) == items(reference(problem))
 
 
 def _same_numbers(answer: str, problem: Problem) -> float:
@@ -111,17 +105,8 @@ def _palindrome(answer: str, problem: Problem) -> float:
     return word == word[::-1] and Counter(word) == Counter(reference(problem))
 
 
-def _groups(text: str) -> list[list[str]]:
-    return [list_of(str, group) for group in list_of(list, json_value(text))]
-
-
-def _anagrams(answer: str, problem: Problem) -> float:
-    given, wanted = (sorted(map(sorted, _groups(text.lower()))) for text in (answer, reference(problem)))
-    return given == wanted
-
-
-def _partitions(answer: str, problem: Problem) -> float:
-    return set(map(tuple, _groups(answer))) == set(map(tuple, _groups(reference(problem))))
+def _groups(text: str) -> list[tuple[str, ...]]:
+    return [tuple(list_of(str, group)) for group in list_of(list, json_value(text))]
 
 
 @cache
@@ -144,11 +129,6 @@ def _ladder(answer: str, problem: Problem) -> float:
     return graded(not unknown, 0.5**unknown)
 
 
-def _tokens(answer: str, problem: Problem) -> float:
-    given, wanted = (re.findall(r"[AB]#|#[AB]|\S", " ".join(items(text))) for text in (answer, reference(problem)))
-    return given == wanted
-
-
 _WORDS = ("acre", "course_schedule", "isomorphic_strings", "ransom_note", "zebra_puzzles")
 _NUMBER_LISTS = (
     "list_functions", "number_filtering", "number_sorting", "path_star", "spiral_matrix", "string_splitting",
@@ -158,7 +138,7 @@ _NUMBER_LISTS = (
 RULES = {
     **dict.fromkeys(_WORDS, Rule(same_word)),
     **dict.fromkeys(_NUMBER_LISTS, Rule(_same_numbers)),
-    "ab": Rule(_tokens),
+    "ab": Rule(compared_as(lambda text: re.findall(r"[AB]#|#[AB]|\S", " ".join(items(text))))),
     "arc_1d": Rule(_same_numbers, reword=_drop_if_shift_fits),
     "bf": Rule(
         lambda answer, problem: (_same_numbers if reference(problem).isdigit() else _same_string)(answer, problem)
@@ -169,16 +149,16 @@ RULES = {
     ),
     "emoji_mystery": Rule(_decoded),
     "figlet_font": Rule(_same_letters, _repair_figlet),
-    "group_anagrams": Rule(_anagrams),
+    "group_anagrams": Rule(compared_as(lambda text: sorted(map(sorted, _groups(text.lower()))))),
     "letter_jumble": Rule(_same_words, reword=jumble_one_split),
     "needle_haystack": Rule(same_word, _repair_needle),
     "palindrome_generation": Rule(_palindrome),
-    "palindrome_partitioning": Rule(_partitions, note="List every such partition."),
+    "palindrome_partitioning": Rule(compared_as(lambda text: set(_groups(text))), note="List every such partition."),
     "sentence_reordering": Rule(_same_words, _repair_order, reword=_reword_order),
     "spell_backward": Rule(_same_letters),
     "string_insertion": Rule(_same_string),
     "string_manipulation": Rule(_same_string, _repair_rewriting),
     "word_ladder": Rule(_ladder, slow=True),
-    "word_sequence_reversal": Rule(_same_items),
+    "word_sequence_reversal": Rule(compared_as(items)),
     "word_sorting": Rule(lambda answer, problem: _words_in_place(items(answer), items(reference(problem)))),
 }

@@ -81,10 +81,10 @@ def test_junk_raises_nothing_else():
     ]
     for _ in range(20_000):
         with suppress(Unreadable):
-            tree = parse_expression("".join(rng.choices(tokens, k=rng.randint(1, 8))))
+            tree = parse_expression(text := "".join(rng.choices(tokens, k=rng.randint(1, 8))))
             readable += 1
             with suppress(Unreadable):
-                expanded_polynomial(tree)
+                expanded_polynomial(text)
             with suppress(Unreadable):
                 exact_value(tree, {"x": 2})
             approximate_value(tree, {"x": mpmath.mpf(2)}, mpmath.mp)
@@ -92,5 +92,5 @@ def test_junk_raises_nothing_else():
 
 
 def test_a_long_polynomial_needs_no_deep_recursion():
-    terms = expanded_polynomial(parse_expression(" - ".join(f"{at}*x**{at}*y" for at in range(1, 5001))))
+    terms = expanded_polynomial(" - ".join(f"{at}*x**{at}*y" for at in range(1, 5001)))
     assert (len(terms), terms[("x", 7), ("y", 1)]) == (5000, -7)
