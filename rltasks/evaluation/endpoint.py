@@ -108,10 +108,8 @@ class Endpoint:
         if self.template:
             path, body = "/completions", {**self.body, "prompt": _text(self.template, episode)}
         else:
-            path, body = (
-                "/chat/completions",
-                {**self.body, "messages": [*episode.sample.prompt, *episode.transcript.messages()]},
-            )
+            messages = [*episode.sample.prompt, *episode.transcript.messages()]
+            path, body = "/chat/completions", {**self.body, "messages": messages}
         for tries in range(self.options.retries + 1):
             if tries:
                 time.sleep(min(0.1 * 2**tries, 8))

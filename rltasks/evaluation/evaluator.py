@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from itertools import count
 from pathlib import Path
 from typing import Any, Never
@@ -126,9 +126,8 @@ def evaluate(
     given = {name: value for name, value in locals().items() if name in OPTION_NAMES} | mistyped
     env, recipe = open_target(target)
     evaluator = Evaluator(env, Options.resolve(given, recipe.options))
-    return evaluator.run(
-        env.held_out((recipe.eval_size or None) if size is None else size, evaluator.tokenizer), output, progress
-    )
+    samples = env.held_out((recipe.eval_size or None) if size is None else size, evaluator.tokenizer)
+    return evaluator.run(samples, output, progress)
 
 
 def as_recipe(target: Any) -> Recipe:
@@ -190,7 +189,7 @@ class Evaluator:
             # A resumed evaluation must not repeat the random numbers of the attempts that it has.
             seed = stable_hash(self.options.seed, len(records), len(kept))
             keep = store.keep if store else lambda attempt, reply: None
-            policy = _ResumingPolicy(kept, lambda: self._policy(seed, keep))
+            policy = partial(_resuming, kept, cache(lambda: self._policy(seed, keep)))
             attempts = attempts_at(samples, k, {(record.id, record.attempt) for record in records})
             fresh = stack.enter_context(closing(run_attempts(self.env, attempts, policy)))
             columns = (*Progress.get_default_columns(), MofNCompleteColumn())
@@ -251,17 +250,12 @@ class Evaluator:
         }
 
 
-class _ResumingPolicy:
-    """Returns the replies that an interrupted run saved, and loads the model only if more are needed."""
-
-    def __init__(self, kept: Mapping[Any, Reply], load: Callable[[], Policy]) -> None:
-        self.kept, self.load = kept, cache(load)
-
-    def __call__(self, attempts: Sequence[Any]) -> Batches:
-        rest = [attempt for attempt in attempts if attempt.next_turn not in self.kept]
-        yield [(attempt, self.kept[attempt.next_turn]) for attempt in attempts if attempt.next_turn in self.kept]
-        if rest:
-            yield from self.load()(rest)
+def _resuming(kept: Mapping[Any, Reply], load: Callable[[], Policy], attempts: Sequence[Any]) -> Batches:
+    """Give the replies that an interrupted run saved, and load the model only if more are needed."""
+    rest = [attempt for attempt in attempts if attempt.next_turn not in kept]
+    yield [(attempt, kept[attempt.next_turn]) for attempt in attempts if attempt.next_turn in kept]
+    if rest:
+        yield from load()(rest)
 
 
 def _digest(values: Iterable[Any]) -> str:

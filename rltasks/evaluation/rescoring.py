@@ -1,7 +1,7 @@
 """Scoring stored completions again, with no model: the stored replies are played back through the same loop."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +31,11 @@ def rescore(
     stored, (env, _) = Result.read(result), open_target(target)
     samples = {text: Sample(Problem.loads(text), "") for text in {record.problem for record in stored.records}}
     attempts = [Attempt(samples[record.problem], id=record.id, number=record.attempt) for record in stored.records]
-    playback = _Playback(stored.records, stored.settings.get("max_turns", 1))
+    record_of, max_turns = dict(zip(attempts, stored.records, strict=True)), stored.settings.get("max_turns", 1)
+
+    def playback(unfinished: Sequence[Any]) -> Batches:
+        yield [(attempt, _stored_reply(record_of[attempt], len(attempt.replies), max_turns)) for attempt in unfinished]
+
     graded = {(new.id, new.attempt): new for new in run_attempts(env, attempts, playback)}
     records = [graded[old.id, old.attempt] for old in stored.records]
     for old, new in zip(stored.records, records, strict=True):
@@ -45,20 +49,12 @@ def rescore(
     return rescored
 
 
-class _Playback:
-    def __init__(self, records: Iterable[Record], max_turns: int) -> None:
-        self.max_turns = max_turns  # of the original evaluation
-        self.records = {(record.id, record.attempt): record for record in records}
-
-    def __call__(self, attempts: Sequence[Any]) -> Batches:
-        yield [(attempt, self._reply(attempt)) for attempt in attempts]
-
-    def _reply(self, attempt: Attempt) -> Reply | None:
-        record, turn = self.records[attempt.id, attempt.number], len(attempt.replies)
-        if turn < len(record.earlier):
-            return Reply(record.earlier[turn]["completion"])
-        if len(record.earlier) < turn < self.max_turns and record.truncated and not record.correct:  # context was full
-            return None
-        if turn > len(record.earlier):
-            return Reply(error="With this scoring the episode needs another turn, but no further reply is stored.")
-        return Reply(record.completion, record.truncated, reasoning=record.reasoning, error=record.error)
+def _stored_reply(record: Record, turn: int, max_turns: int) -> Reply | None:
+    """A record's reply at a turn. `max_turns` is that of the original evaluation."""
+    if turn < len(record.earlier):
+        return Reply(record.earlier[turn]["completion"])
+    if len(record.earlier) < turn < max_turns and record.truncated and not record.correct:  # the context was full
+        return None
+    if turn > len(record.earlier):
+        return Reply(error="With this scoring the episode needs another turn, but no further reply is stored.")
+    return Reply(record.completion, record.truncated, reasoning=record.reasoning, error=record.error)

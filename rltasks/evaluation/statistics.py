@@ -18,10 +18,10 @@ Z = NormalDist().inv_cdf(0.975)  # 95% intervals
 def summarise(records: Iterable[Record]) -> dict[str, Any]:
     """Return a line for `evals.jsonl`, without `step`: the figures overall, in `tasks`, and in each task's `levels`."""
     records = list(records)
-    tasks = {
-        task: {**_figures(own), "levels": {str(level): _figures(some) for level, some in by(own, _level).items()}}
-        for task, own in by(records, lambda record: record.task).items()
-    }
+    tasks = {}
+    for task, own in by(records, lambda record: record.task).items():
+        levels = by(own, lambda record: record.level)
+        tasks[task] = {**_figures(own), "levels": {str(level): _figures(some) for level, some in levels.items()}}
     return {"format": FORMAT, **_figures(records), "tasks": tasks}
 
 
@@ -70,10 +70,6 @@ def paired_interval(differences: Sequence[float]) -> list[float]:
     variance = (math.fsum(difference**2 for difference in differences) + 1) / size - mean**2
     reach = Z * math.sqrt(variance / size)
     return [max(mean - reach, -1.0), min(mean + reach, 1.0)]
-
-
-def _level(record: Record) -> int:
-    return record.level
 
 
 def _figures(records: Sequence[Record]) -> dict[str, Any]:

@@ -34,19 +34,16 @@ def write_report(run_dirs: Folder | Iterable[Folder], output: Folder | None = No
         raise ConfigError("A report needs at least one run's folder.")
     parent = Path(os.path.commonpath([folder.parent for folder in folders]))
     runs = [{"name": str(whole.relative_to(parent)), **read_run(folder)} for whole, folder in folders.items()]
-    html, style, script = (
-        files(__name__).joinpath(f"page.{kind}").read_text("utf-8") for kind in ("html", "css", "js")
-    )
+    page = {kind: files(__name__).joinpath(f"page.{kind}").read_text("utf-8") for kind in ("html", "css", "js")}
     data = json.dumps(runs, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
+    html = Template(page["html"]).substitute(style=page["css"], plotly=get_plotlyjs(), data=data, script=page["js"])
     path = Path(output or next(iter(folders.values())))
     path = path / "report.html" if path.is_dir() else path
     if path.exists() and path.suffix.lower() not in (".html", ".htm"):
         raise ConfigError(f"{path} exists, and is not an HTML file. Choose another output.")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(
-            Template(html).substitute(style=style, plotly=get_plotlyjs(), data=data, script=script), "utf-8"
-        )
+        path.write_text(html, "utf-8")
     except OSError as error:
         raise ConfigError(f"Can't write {path}: {error.strerror}. Choose another output.") from None
     return path
