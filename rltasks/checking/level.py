@@ -147,11 +147,10 @@ class LevelCheck:
         replies = [self._reply(problem) for problem in problems if problem.answer is not None]
         if template := prompter.template:
             asked = list(map(len, template.encode(texts)))
-            answered = [len(template.tokenizer.encode(reply, add_special_tokens=False)) for reply in replies]
+            answered = [len(template.tokenize(reply)) for reply in replies]
         else:
-            asked, answered = (
-                [math.ceil(len(text) / CHARACTERS_PER_TOKEN) for text in own] for own in (texts, replies)
-            )
+            asked = [math.ceil(len(text) / CHARACTERS_PER_TOKEN) for text in texts]
+            answered = [math.ceil(len(reply) / CHARACTERS_PER_TOKEN) for reply in replies]
         limit = self.env.settings.max_prompt_tokens
         self.report.prompt_tokens = self._check_lengths(asked, limit, "prompts are longer than max_prompt_tokens")
         if answered:

@@ -19,11 +19,6 @@ def parse_number(text: str) -> Fraction | None:
     return Fraction(_SEPARATOR.sub("", text).replace("−", "-"))
 
 
-def same_text(answer: str, reference: str) -> bool:
-    """Whether two texts differ only in the amount of white space."""
-    return answer.split() == reference.split()
-
-
 def same_answer(answer: str, reference: str) -> bool:
     """Compare by value if the reference is a number, and otherwise as text, ignoring case and spacing."""
     if (value := parse_number(reference)) is not None:

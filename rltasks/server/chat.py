@@ -1,6 +1,5 @@
 """One client's conversation."""
 
-from functools import cached_property
 from typing import Any
 
 from openenv.core.env_server.interfaces import Environment as OpenEnvironment
@@ -21,6 +20,7 @@ class MessageRecogniser:
 
     def __init__(self, tokenizer: Any) -> None:
         self._template = Template(tokenizer)
+        self._size = len(self._template.tokenizer)
         self._frames: dict[str, tuple[str, str]] = {}
         for role in ("user", "assistant", "system") if self._template.source else ():
             try:
@@ -43,10 +43,6 @@ class MessageRecogniser:
                 content = text[len(before) :].removesuffix(after)
                 return None if after.strip() and after in content else {"role": role, "content": content}
         return None
-
-    @cached_property
-    def _size(self) -> int:
-        return len(self._template.tokenizer)
 
 
 class ChatSession(OpenEnvironment):

@@ -47,12 +47,10 @@ class GymDataset(Sampler):
 
     def generate(self, addresses: Sequence[Address]) -> list[Problem | Skipped]:
         chosen = [(self._component_at(index), index) for _, index in addresses]
-        jobs = [
-            workers.Job(
-                self._catalog.find(label).handle, make_item, (json.loads(config), seed, at), MAX_GENERATE_SECONDS
-            )
-            for (label, config, seed, _), at in chosen
-        ]
+        jobs = []
+        for (label, config, seed, _), index in chosen:
+            handle = self._catalog.find(label).handle
+            jobs.append(workers.Job(handle, make_item, (json.loads(config), seed, index), MAX_GENERATE_SECONDS))
         problems: list[Problem | Skipped] = []
         for (component, index), made in zip(chosen, workers.run(jobs, spread=False), strict=True):
             if isinstance(made, workers.Failure):

@@ -60,9 +60,8 @@ class ServedEpisodes(Episodes):
         if others := [key for key in ("index", "level", "split") if key in arguments]:
             raise ConfigError(f"A reasoning-gym dataset has no `{others[0]}`. Use `task` in place of `dataset_name`.")
         if name == "composite":
-            return GymDataset(
-                self.catalog, composite(self.catalog, arguments.get("dataset_specs"), seed, size), seed, size
-            )
+            components = composite(self.catalog, arguments.get("dataset_specs"), seed, size)
+            return GymDataset(self.catalog, components, seed, size)
         return GymDataset(self.catalog, [component(self.catalog, name, config, seed, size)], seed, size)
 
     def _next_of(self, arguments: dict[str, Any]) -> Observation:

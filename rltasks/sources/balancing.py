@@ -42,7 +42,7 @@ class _SurveyResult(NamedTuple):
 
 def balanced(task: Task) -> Task:
     """Mark a task as one whose problems `is_kept` may drop."""
-    setattr(task, _ATTRIBUTE, _Balance(task.name))
+    setattr(task, _ATTRIBUTE, _Balance())
     return task
 
 
@@ -60,13 +60,12 @@ def is_kept(task: Task, level: int, problem: Problem, rng: random.Random) -> boo
 class _Balance:
     """The probability of keeping each problem of one task."""
 
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def __init__(self) -> None:
         self._results: dict[int, _SurveyResult] = {}
 
-    def __reduce__(self) -> tuple[type, tuple[str]]:
+    def __reduce__(self) -> tuple[type, tuple[()]]:
         """Leave the surveys out, so that a task pickles the same before and after one."""
-        return _Balance, (self.name,)
+        return _Balance, ()
 
     def rate(self, task: Task, level: int, problem: Problem) -> float:
         if problem.answer is None:
@@ -80,7 +79,7 @@ class _Balance:
         return _rate(policies.winners(problem.question, problem.answer, kinds), rates)
 
     def _survey(self, task: Task, level: int) -> _SurveyResult:
-        known, draws = known_rates(self.name), self._draws(task, level)
+        known, draws = known_rates(task.name), self._draws(task, level)
         default = _SurveyResult(LazyPolicies([], []), dict.fromkeys(SPLITS, known))
         sample: list[Problem] = []
         winners: list[Winners] = []
@@ -103,14 +102,14 @@ class _Balance:
     def _draws(self, task: Task, level: int) -> Iterator[Problem]:
         """Generate problems that have a reference, until the budget is spent or is clearly too small for a survey."""
         rng, draws, spent = random.Random(0), 0, 0.0
-        if milliseconds(self.name, "") * MIN_SURVEY > BUDGET:
+        if milliseconds(task.name, "") * MIN_SURVEY > BUDGET:
             return
         while spent < BUDGET and (draws < 4 or spent / draws * MIN_SURVEY <= BUDGET):
             workers.heartbeat()
             problem, draws = None, draws + 1
             with suppress(Exception):  # a rare crash must not end every draw of the level
                 problem = task.generate(rng, level)
-            spent += milliseconds(self.name, f"{problem.question}{problem.answer}" if problem else "")
+            spent += milliseconds(task.name, f"{problem.question}{problem.answer}" if problem else "")
             if problem and problem.answer is not None:
                 yield problem
 

@@ -273,7 +273,11 @@ def _drain(queue: deque[Any], handle: Callable[[Any], None], threads: int) -> No
 
     def work() -> None:
         try:
-            while not errors and (item := _pop(queue.popleft)) is not None:
+            while not errors:
+                try:
+                    item = queue.popleft()
+                except IndexError:
+                    return
                 handle(item)
         except BaseException as error:
             errors.append(error)
@@ -286,13 +290,6 @@ def _drain(queue: deque[Any], handle: Callable[[Any], None], threads: int) -> No
         thread.join()
     if errors:
         raise errors[0]
-
-
-def _pop(take: Callable[[], Any]) -> Any:
-    try:
-        return take()
-    except IndexError:
-        return None
 
 
 _pools: dict[int, _Pool] = {}  # by process id: a forked child must not use, or clean up, its parent's

@@ -62,11 +62,8 @@ def is_unfinished_number(answer: str, gold: str, question: str) -> bool:
     """Whether a fraction that `number_of` accepts is only the question's division, as `391/17` may be."""
     if parse_number(answer) is not None:
         return False
-    given, wanted = (quantity(_normalize(text)).body.replace(",", "") for text in (answer, gold))
+    given, wanted = (quantity(normalize(text)).body.replace(",", "") for text in (answer, gold))
     return is_unfinished(given, wanted, question)
-
-
-_normalize = lru_cache(maxsize=4096)(normalize)
 
 
 @lru_cache(maxsize=4096)
@@ -87,7 +84,7 @@ def _outcomes(answer: str, gold: str, question: str) -> list[bool | FormulaPair]
         return [value == wanted]
     if max(len(answer), len(gold)) > MAX_LENGTH:
         return [answer.split() == gold.split()]
-    answers, golds = exact_and_rough(_normalize(answer)), exact_and_rough(_normalize(gold))
+    answers, golds = exact_and_rough(normalize(answer)), exact_and_rough(normalize(gold))
     if len(answers) > 1 and answers != golds and not _approximates(*answers):
         return [False]
     if len(golds) > 1 and read_question(question).holds(parse(compact(golds[0]))):  # the task was to approximate it

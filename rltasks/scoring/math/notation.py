@@ -2,6 +2,7 @@
 
 import re
 from fractions import Fraction
+from functools import lru_cache
 from string import ascii_lowercase
 
 from rltasks.scoring.compare import parse_number
@@ -32,6 +33,7 @@ def is_word(letters: str) -> bool:
     return len(lower) > 3 or lower == "not" or list(lower) != sorted(lower)
 
 
+@lru_cache(maxsize=4096)
 def normalize(text: str) -> str:
     """Remove a leading "The answer is" and any wrappers, and rewrite the rest with `canonical_math`."""
     text = text.strip()

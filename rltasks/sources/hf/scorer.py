@@ -5,7 +5,6 @@ from fractions import Fraction
 
 from rltasks.errors import TaskError
 from rltasks.scoring import math
-from rltasks.scoring.compare import same_text
 from rltasks.sources.hf.choices import LETTERS, listed, pick
 from rltasks.task import Problem, Task
 
@@ -69,7 +68,7 @@ def _score(answer: str, problem: Problem, same_math: SameMath) -> float:
 def _is_right(answer: str, gold: str, problem: Problem, same_math: SameMath) -> bool:
     scoring, question = problem.data.get("scoring", "math"), problem.question
     if scoring == "exact":
-        return same_text(answer, gold)
+        return answer.split() == gold.split()
     if scoring == "multiple_choice":
         options = dict(zip(LETTERS, problem.data.get("choices", ()), strict=False)) or listed(question)
         known = options if gold in options else {}
