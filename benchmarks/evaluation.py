@@ -11,7 +11,7 @@ from pathlib import Path
 
 import rltasks
 from rltasks.evaluation import write_report
-from rltasks.evaluation.evaluator import Session
+from rltasks.evaluation.evaluator import Evaluator
 from rltasks.evaluation.options import Options
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
@@ -76,7 +76,7 @@ def remote(args):
     rltasks.evaluate(env, "any", base_url=url, size=4, progress=False)
     print(f"{'concurrency':<12}{'requests/s':>12}{'ceiling':>10}{'share':>8}")
     for concurrency in args.concurrency:
-        session = Session(env, Options(model="any", base_url=url, concurrency=concurrency))
+        session = Evaluator(env, Options(model="any", base_url=url, concurrency=concurrency))
         samples = env.held_out(50 * concurrency)
         with tempfile.TemporaryDirectory() as folder:
             start = time.perf_counter()

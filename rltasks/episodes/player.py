@@ -180,12 +180,10 @@ class Episodes:
 
     def _rewards(self, episode: Episode) -> dict[str, float]:
         """Call the reward functions as TRL would, on a batch of one. As there, a reward of None adds nothing."""
-        columns = {name: [value] for name, value in episode.sample.row().items()}
-        columns |= {
-            "prompts": columns.pop("prompt"),
-            "completions": [episode.transcript.messages()],
-            "episode": [episode],
-        }
+        columns: dict[str, Any] = {"episode": [episode]}
+        if self.env.settings.rewards:  # the default rewards read nothing else
+            columns |= {name: [value] for name, value in episode.sample.row().items()}
+            columns |= {"prompts": columns.pop("prompt"), "completions": [episode.transcript.messages()]}
         rewards: dict[str, float] = {}
         for function in self._reward_funcs:
             values = function(**columns, completion_ids=None, trainer_state=None, log_metric=_drop, log_extra=_drop)

@@ -9,6 +9,7 @@ from functools import cache
 from queue import SimpleQueue
 from typing import Any, Generic, TypeVar
 
+from rltasks.utils.waiting import about_to_wait
 from rltasks.workers import worker_count
 
 K = TypeVar("K", bound=Hashable)
@@ -36,6 +37,8 @@ class Prefetcher(Generic[K, V]):
         """Return the value of each key, and make those that weren't prefetched."""
         values = {}
         for key in filter(self._batches.__contains__, keys):
+            if not self._batches[key][0].done():
+                about_to_wait()
             future, batch = self._batches.pop(key)
             if future.cancel():  # it was still waiting its turn, perhaps behind a slow batch of another caller
                 self._batches |= dict.fromkeys(self._batches.keys() & batch, (future := Future(), batch))

@@ -96,8 +96,9 @@ class Sampler:
         self._streaks: dict[Arm, Counter[str]] = defaultdict(Counter)
         self._positions: dict[Arm, np.ndarray] = {}
         self._orders: dict[Arm, tuple[int, np.ndarray]] = {}
-        self._taken = range(0)  # the indices that `nth` has given in a row
-        self._prefetched_to = 0
+        self._expected: tuple[Mapping[Arm, float], int] | None = None  # the call of `nth` that would be next in order
+        self._in_a_row = 0
+        self._upcoming: dict[int, Arm] = {}  # by index, for the problems that `nth` has prefetched
 
     @property
     def state(self) -> dict[str, Any]:
@@ -152,14 +153,20 @@ class Sampler:
 
         A caller who has taken some problems in a row gets more prefetched, up to the index `end`.
         """
+        self._in_a_row = self._in_a_row + 1 if (weights, index) == self._expected else 0
+        if not self._in_a_row:
+            self._upcoming = {}
         for at in range(index, 2**65):
             if self.exhausted.issuperset(weights):
                 break
-            arm = self._arm_at(weights, at)
+            arm = self._upcoming.get(at) or self._arm_at(weights, at)
             self.cursors[arm] = at
             if sample := self.draw([arm])[0]:
-                self._read_ahead(weights, range(index, self.cursors[arm]), end)
-                return sample, self.cursors[arm]
+                self._expected = (weights, following := self.cursors[arm])
+                for passed in range(index, following):
+                    self._upcoming.pop(passed, None)
+                self._read_ahead(weights, following, end)
+                return sample, following
         raise ConfigError(f"{_describe(next(iter(weights)))} gives no usable problem.")
 
     def rows(self, label: str, positions: Sequence[int]) -> list[Sample]:
@@ -196,15 +203,13 @@ class Sampler:
             return next(iter(weights))
         return random.Random(stable_hash(self.seed, self.split, index)).choices([*weights], [*weights.values()])[0]
 
-    def _read_ahead(self, weights: Mapping[Arm, float], taken: range, end: float) -> None:
-        if taken.start != self._taken.stop:
-            self._taken, self._prefetched_to = taken, 0
-            self.prefetcher.discard()
-        self._taken = range(self._taken.start, taken.stop)
-        ahead = min(AHEAD_FACTOR * (self._taken.stop - self._taken.start - 1), MOST_AHEAD)
-        if self._prefetched_to - taken.stop < ahead // 2 and taken.stop + ahead > self._prefetched_to < end:
-            self._prefetched_to = int(min(taken.stop + ahead, end))
-            addresses = [(self._arm_at(weights, at), at) for at in range(taken.stop, self._prefetched_to)]
+    def _read_ahead(self, weights: Mapping[Arm, float], start: int, end: float) -> None:
+        """Prefetch from `start` on, once fewer than half of the problems that should be ready are left."""
+        ahead = min(AHEAD_FACTOR * self._in_a_row, MOST_AHEAD)
+        if len(self._upcoming) < ahead // 2:
+            indices = range(start, int(min(start + ahead, end)))
+            self._upcoming = {at: self._upcoming.get(at) or self._arm_at(weights, at) for at in indices}
+            addresses = [(arm, at) for at, arm in self._upcoming.items()]
             self.prefetcher.discard(keep=set(addresses))
             self.prefetch(addresses)
 

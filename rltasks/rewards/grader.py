@@ -106,7 +106,7 @@ class Grader:
                 scores[key] = self._credit(value)
             else:
                 slow[key] = workers.Job(handle, _score, (answer, problem), handle.task.score_timeout)
-        for key, result in zip(slow, self._run(list(slow.values())) if slow else (), strict=True):
+        for key, result in zip(slow, self._run(list(slow.values())), strict=True):
             scores[key] = result if isinstance(result, Grade) else self._credit(result)
         return [scores[id(problem), answer] for problem, answer in zip(problems, answers, strict=True)]
 

@@ -6,6 +6,8 @@ from collections.abc import Callable, Hashable
 from concurrent.futures import Future
 from typing import Generic, TypeVar
 
+from rltasks.utils.waiting import about_to_wait
+
 T = TypeVar("T")
 
 
@@ -19,6 +21,7 @@ class SharedCache(Generic[T]):
         self._kept: OrderedDict[Hashable, tuple[T, int]] = OrderedDict()
 
     def get(self, key: Hashable, make: Callable[[], T]) -> T:
+        about_to_wait()
         with self._lock:
             if key in self._kept:
                 self._kept.move_to_end(key)

@@ -1,5 +1,9 @@
 """One client's session with the served tasks."""
 
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 from openenv.core.env_server.interfaces import Environment as OpenEnvironment
@@ -11,6 +15,9 @@ from rltasks.server.items import METADATA
 from rltasks.server.limits import checked_episode_id
 from rltasks.server.models import TaskAction, TaskObservation
 from rltasks.server.player import ServedEpisodes
+from rltasks.utils.waiting import unless_it_waits
+
+LONG_ANSWER = 2000  # characters
 
 
 class TaskSession(OpenEnvironment):
@@ -19,6 +26,7 @@ class TaskSession(OpenEnvironment):
     def __init__(self, catalog: Catalog) -> None:
         super().__init__()
         self._player = ServedEpisodes(catalog)
+        self._thread = ThreadPoolExecutor(1)
         self._episode_id: str | None = None
         self._steps = 0
 
@@ -44,6 +52,21 @@ class TaskSession(OpenEnvironment):
             correct_answer=seen.answer,
             dataset_metadata=None if not seen.done else seen.metadata if player.split else seen.metadata[METADATA],
         )
+
+    async def reset_async(self, /, **arguments: Any) -> TaskObservation:
+        return await self._run(partial(self.reset, **arguments), may_be_slow=False)
+
+    async def step_async(self, action: TaskAction, **_: Any) -> TaskObservation:
+        settings = self._player.env.settings  # the operator's own functions may take any time
+        may_be_slow = len(action.answer) > LONG_ANSWER or bool(settings.rewards or settings.extractor)
+        return await self._run(partial(self.step, action), may_be_slow)
+
+    async def _run(self, work: Callable[[], TaskObservation], may_be_slow: bool) -> TaskObservation:
+        """Most requests need no worker, and take less time than switching to a thread and back."""
+        if not may_be_slow:
+            with unless_it_waits():
+                return work()
+        return await asyncio.wrap_future(self._thread.submit(work))
 
     @property
     def state(self) -> State:

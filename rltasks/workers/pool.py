@@ -23,6 +23,7 @@ import psutil
 
 from rltasks.errors import ConfigError, TaskError
 from rltasks.task import Task
+from rltasks.utils.waiting import about_to_wait
 from rltasks.workers.child import IDLE, PROGRESS_BYTES, Failure
 from rltasks.workers.inline import prepare_once, run_in_process
 
@@ -319,6 +320,9 @@ def run(jobs: Sequence[Job], spread: bool = True) -> list[Any]:
 
     Without `spread`, the jobs all go to one worker.
     """
+    if not jobs:
+        return []
+    about_to_wait()
     if not worker_count():
         return [run_in_process(job.handle.task, job.function, job.args) for job in jobs]
     results: list[Any] = [None] * len(jobs)
