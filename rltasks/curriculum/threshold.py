@@ -1,4 +1,4 @@
-"""The Reasoning Gym paper's rule: each task trains at one level, and moves up or down on its recent accuracy."""
+"""The Reasoning Gym paper's rule: a task trains on all levels up to a top one, which moves with its recent accuracy."""
 
 from collections.abc import Sequence
 from statistics import fmean
@@ -18,14 +18,21 @@ class Threshold(Curriculum):
         self.state = {task.label: {"level": task.levels[0], "recent": []} for task in tasks}
 
     def weights(self, step: int) -> dict[Arm, float]:
-        return {Arm(task.label, self.state[task.label]["level"]): task.weight for task in self.tasks}
+        weights = {}
+        for task in self.tasks:
+            reached = [level for level in task.levels if level <= self.state[task.label]["level"]]
+            weights |= {Arm(task.label, level): task.weight / len(reached) for level in reached}
+        return weights
 
     def update(self, groups: Sequence[Group]) -> None:
+        """Every group counts, also one that stands in for a level without problems. A task moves once a batch."""
+        moved = set()
         for group in groups:
-            state, levels = self.state[group.task], self.levels[group.task]
-            if group.level != state["level"]:
+            if group.task in moved:
                 continue
+            state, levels = self.state[group.task], self.levels[group.task]
             recent = state["recent"] = [*state["recent"], group.accuracy][-self.window :]
-            at = levels.index(group.level) + (fmean(recent) > self.up) - (fmean(recent) < self.down)
-            if len(recent) == self.window and 0 <= at < len(levels) and levels[at] != group.level:
+            at = levels.index(state["level"]) + (fmean(recent) > self.up) - (fmean(recent) < self.down)
+            if len(recent) == self.window and 0 <= at < len(levels) and levels[at] != state["level"]:
                 state.update(level=levels[at], recent=[])
+                moved.add(group.task)

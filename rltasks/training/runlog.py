@@ -3,7 +3,7 @@
 import json
 import logging
 import time
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,13 +13,12 @@ from typing import Any
 from rltasks.evaluation.records import FORMAT
 from rltasks.evaluation.store import SAMPLES, STEPS, SUMMARY, read_lines, write_lines
 from rltasks.training.collecting import EpisodeGroup
+from rltasks.training.watching import Watcher
 
 logger = logging.getLogger(__name__)
 
 FILES = (SUMMARY, STEPS, SAMPLES)
 SAMPLES_PER_BATCH = 4
-WATCHED_BATCHES = 3
-WATCHED_GROUPS = 24  # fewer groups than this may all lack signal by chance
 
 
 class RunLog:
@@ -28,7 +27,7 @@ class RunLog:
         self.rollouts = 0
         self._started = self._last = time.monotonic()
         self._spent: dict[str, float] = defaultdict(float)
-        self._recent: deque[dict[str, Any]] = deque()
+        self._watcher = Watcher()
         self._warned: set[str] = set()
         self._pending: dict[str, Any] | None = None  # a batch's line is written once its update has been timed
 
@@ -83,7 +82,8 @@ class RunLog:
             reply = {"completion": one.replies[-1].text, "extracted": one.grade.answer, "answer": problem.answer}
             verdict = {"correct": one.grade.correct, "truncated": one.truncated}
             self._append(SAMPLES, {**about, **reply, **verdict})
-        self._watch(line)
+        for warning in self._watcher.warnings(line):
+            self.warn(warning)
 
     def end_batch(self) -> None:
         if self._pending:
@@ -106,28 +106,6 @@ class RunLog:
     def _append(self, name: str, line: Mapping[str, Any]) -> None:
         with (self.folder / name).open("a") as file:
             file.write(json.dumps(line) + "\n")
-
-    def _watch(self, line: dict[str, Any]) -> None:
-        def enough(lines: Sequence[dict[str, Any]]) -> bool:
-            return len(lines) >= WATCHED_BATCHES and sum(len(line["groups"]) for line in lines) >= WATCHED_GROUPS
-
-        self._recent.append(line)
-        if enough(list(self._recent)[1:]):
-            self._recent.popleft()
-        mean = {key: fmean(line[key] for line in self._recent) for key in ("accuracy", "signal", "truncated")}
-        if mean["truncated"] >= 0.9:
-            self.warn(
-                "Nearly every completion is truncated. Raise max_completion_length, or ask for shorter replies (for a "
-                "thinking model, chat_template_kwargs: {enable_thinking: false})."
-            )
-        if enough(self._recent) and not mean["signal"]:
-            advice = (
-                "The model solves them all: raise the levels, add harder tasks or use `curriculum: adaptive`."
-                if mean["accuracy"] > 0.5
-                else "The model solves none: read samples.jsonl to see if it follows answer_format, then lower the "
-                "levels, add few_shot examples or use `curriculum: adaptive`. `rltasks profile` finds suitable tasks."
-            )
-            self.warn(f"No recent group has signal, so correctness teaches nothing. {advice}")
 
     def warn(self, message: str) -> None:
         if message not in self._warned:

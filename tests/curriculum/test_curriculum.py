@@ -98,14 +98,29 @@ def test_adaptive_does_not_crowd_into_small_or_guessable_tasks():
     assert shares("adaptive", [fresh, lambda at: (MIXED, at, at % 2)])[1] < 0.25
 
 
-def test_threshold_moves_up_and_down():
-    curriculum = build_curriculum({"name": "threshold", "window": 2}, [WeightedTask("a", 1, (2, 3, 4))])
-    levels = []
+def test_threshold_moves_up_and_down_and_keeps_the_levels_below():
+    curriculum = build_curriculum({"name": "threshold", "window": 2}, [WeightedTask("a", 6, (2, 3, 4))])
+    spans = []
     for scores in [WRONG, RIGHT, MIXED, RIGHT, RIGHT, WRONG]:
-        (arm,) = curriculum.weights(0)
-        curriculum.update([Group(*arm, scores)] * 2)
-        levels.append(next(iter(curriculum.weights(0))).level)
-    assert levels == [2, 3, 3, 4, 4, 3]
+        curriculum.update([Group("a", 2, scores)] * 5)
+        spans.append({arm.level: weight for arm, weight in curriculum.weights(0).items()})
+    assert [max(span) for span in spans] == [2, 3, 3, 4, 4, 3]
+    assert spans[3] == {2: 2, 3: 2, 4: 2}
+
+
+@pytest.mark.parametrize("empty", [0, 1])
+def test_threshold_passes_a_level_that_gives_no_problems(empty):
+    class Gap(rltasks.Task):
+        levels = 4
+
+        def generate(self, rng, level):
+            return None if level == empty else rltasks.Problem(str(rng.random()), "1")
+
+    stream = rltasks.make(Gap, curriculum={"name": "threshold", "window": 4}).stream()
+    for step in range(5):
+        samples = stream.draw(8, step)
+        stream.observe(step, [group_of(sample, RIGHT) for sample in samples])
+    assert {sample.problem.level for sample in samples} == {0, 1, 2, 3} - {empty}
 
 
 @pytest.mark.parametrize(
