@@ -21,6 +21,7 @@ def make(
     *,
     seed: int = 0,
     curriculum: str | Mapping[str, Any] | None = None,
+    replay: int = 0,
     dynamic_sampling: bool | int = False,
     screening: int = 0,
     eval_tasks: Sequence[Any] | None = None,
@@ -61,6 +62,7 @@ def mix(
     *,
     seed: int = 0,
     curriculum: str | Mapping[str, Any] | None = None,
+    replay: int = 0,
     dynamic_sampling: bool | int = False,
     screening: int = 0,
     eval_tasks: Sequence[Any] | None = None,
@@ -88,6 +90,7 @@ def mix(
         tasks: Each is a name as `make` takes it, or a mapping with a `name` and options such as `weight` and `levels`.
         seed: Decides the training problems. The held-out set doesn't depend on it.
         curriculum: How tasks and levels are weighed as training goes on, such as "adaptive". The default is uniform.
+        replay: After each generation batch, make this many more passes over the successful rollouts of recent ones.
         dynamic_sampling: Sample again to replace groups whose rollouts all score alike. A number limits the retries.
         screening: Sample only this many rollouts of a group at first, and the rest if their scores differ.
         eval_tasks: The tasks to evaluate on, if not those of `tasks`.

@@ -9,7 +9,7 @@ from rltasks.scoring.reading import Extractor
 
 MAX_TURNS = 100
 MAX_FEW_SHOT = 64
-MAX_RETRIES = 32
+MAX_RETRIES = MAX_REPLAY = 32
 MAX_STOPS, MAX_STOP = 64, 256  # stop strings, and the characters in one
 DEFAULT_RETRIES = 3
 
@@ -18,6 +18,7 @@ DEFAULT_RETRIES = 3
 class Settings:
     seed: int = 0
     curriculum: str | Mapping[str, Any] | None = None
+    replay: int = 0
     dynamic_sampling: bool | int = False
     screening: int = 0
     eval_tasks: Sequence[Any] | None = None
@@ -37,6 +38,7 @@ class Settings:
     def __post_init__(self) -> None:
         check_number("seed", self.seed, least=-(2**64), most=2**64, whole=True)
         check_number("max_turns", self.max_turns, least=1, most=MAX_TURNS, whole=True)
+        check_number("replay", self.replay, most=MAX_REPLAY, whole=True)
         if not isinstance(self.dynamic_sampling, bool):
             check_number("dynamic_sampling", self.dynamic_sampling, most=MAX_RETRIES, whole=True)
         if self.screening != 0:

@@ -18,7 +18,7 @@ class Threshold(Curriculum):
         self.state = {task.label: {"level": task.levels[0], "recent": []} for task in tasks}
 
     def weights(self, step: int) -> dict[Arm, float]:
-        weights = {}
+        weights: dict[Arm, float] = {}
         for task in self.tasks:
             reached = [level for level in task.levels if level <= self.state[task.label]["level"]]
             weights |= {Arm(task.label, level): task.weight / len(reached) for level in reached}

@@ -58,6 +58,8 @@ class Mix:
             for entry in self.training_entries()
         }
         identity |= {"curriculum": _describe({"name": name, **options}), "seed": str(self.settings.seed)}
+        if self.settings.replay:  # it decides at which steps a batch is drawn
+            identity["replay"] = str(self.settings.replay)
         return Stream(
             self.sampler("train", tokenizer), build_curriculum(self.settings.curriculum, self.training_tasks), identity
         )

@@ -1,5 +1,6 @@
 """Adapting a trainer's arguments to an environment and a model, or refusing them before training starts."""
 
+import copy
 from typing import Any
 
 from datasets import Dataset
@@ -24,9 +25,11 @@ def for_environment(env: Environment, given: dict[str, Any], eval_size: int | No
     if (args := given["args"]) is None:
         raise ConfigError("With `env`, pass `args=trl.GRPOConfig(output_dir, max_steps=...)`.")
     _choose_best_metric(args, env, eval_size)
+    args = _with_replay(args, env.settings.replay)
     own, extra = env.reward_funcs(args.max_completion_length), _as_list(given["reward_funcs"])
     tokenizers = _as_list(given["reward_processing_classes"])
     changed = {
+        "args": args,
         "reward_funcs": own + extra,
         "reward_processing_classes": [None] * len(own) + tokenizers if tokenizers else None,
         # TRL's loop runs over these empty rows. Each batch of them is replaced with problems when its turn comes.
@@ -37,6 +40,20 @@ def for_environment(env: Environment, given: dict[str, Any], eval_size: int | No
         "reward_weights": _all_reward_weights(args.reward_weights, len(own), len(extra)),
         "generation_kwargs": {k: v for k, v in (args.generation_kwargs or {}).items() if k not in _STOP_KEYS},
     }
+
+
+def _with_replay(args: Any, replay: int) -> Any:
+    """To TRL's loop, each replay is one more of its `num_iterations`. The user's own config stays as it is."""
+    if not replay:
+        return args
+    if args.gradient_accumulation_steps > args.steps_per_generation:
+        raise ConfigError(
+            "With `replay`, each generation batch must fill an optimizer step. Raise `steps_per_generation` or "
+            "`generation_batch_size`, or lower `gradient_accumulation_steps`."
+        )
+    args = copy.copy(args)
+    args.num_iterations += replay
+    return args
 
 
 def _as_list(value: Any) -> list[Any]:

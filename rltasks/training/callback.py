@@ -49,14 +49,16 @@ class CurriculumCallback(SavedStream):
         >>> trl.GRPOTrainer(model, curriculum.reward_funcs, args, curriculum.dataset, callbacks=[curriculum]).train()
 
     Args:
-        env: The environment. It can't use `dynamic_sampling`, `screening` or `max_turns`.
+        env: The environment. It can't use `replay`, `dynamic_sampling`, `screening` or `max_turns`.
         args: The config that the trainer gets. Its `shuffle_dataset` and data loader workers are turned off.
         tokenizer: Renders the prompts as text, as in `env.dataset`. By default they are lists of messages.
     """
 
     def __init__(self, env: Environment, args: GRPOConfig, tokenizer: PreTrainedTokenizerBase | None = None) -> None:
-        if env.settings.retries or env.settings.screening or env.settings.max_turns > 1:
-            raise ConfigError("`dynamic_sampling`, `screening` and `max_turns` need rltasks.GRPOTrainer(env=...).")
+        if env.settings.replay or env.settings.retries or env.settings.screening or env.settings.max_turns > 1:
+            raise ConfigError(
+                "`replay`, `dynamic_sampling`, `screening` and `max_turns` need rltasks.GRPOTrainer(env=...)."
+            )
         env.check_tokenizer(tokenizer)
         self._env, self._args = env, args
         template = None if tokenizer is None else env.template(tokenizer, args.chat_template_kwargs)

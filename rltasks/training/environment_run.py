@@ -17,11 +17,12 @@ from rltasks.evaluation.statistics import summarise
 from rltasks.problems.sampler import Sample
 from rltasks.training.arguments import prompt_room
 from rltasks.training.callback import SavedStream
-from rltasks.training.checkpoints import check_not_superseded, find_checkpoint, is_path, step_of
+from rltasks.training.checkpoints import check_not_superseded, checkpoint_folder, find_checkpoint, is_path, step_of
 from rltasks.training.collecting import EpisodeGroup, collect
 from rltasks.training.efficient import EfficientTrainer
 from rltasks.training.folder import check_free, claim
 from rltasks.training.ranks import BatchFunction, from_leader
+from rltasks.training.replay import ReplayBuffer
 from rltasks.training.runlog import RunLog
 
 
@@ -33,6 +34,7 @@ class EnvironmentRun(SavedStream):
         self.trainer, self.env, self.template, self.context = trainer, env, template, context
         self.stream.sampler.limit_prompts(prompt_room(context, trainer.args), template)
         self.log = RunLog(trainer.args.output_dir)
+        self.replay = ReplayBuffer(trainer.accelerator, trainer.args.seed) if env.settings.replay else None
         self._evaluated_at: int | None = None
 
     def open_folder(self, resume: Any, until: ExitStack) -> str | None:
@@ -106,6 +108,8 @@ class EnvironmentRun(SavedStream):
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         if checkpoint := self.trainer.resuming.checkpoint:
             from_leader(lambda: self.stream.load(Path(checkpoint)))
+            if self.replay:
+                self.replay.load(Path(checkpoint))
         if state.is_world_process_zero:
             self.log.start(state.global_step)
         if not state.global_step and not args.eval_on_start:
@@ -115,6 +119,11 @@ class EnvironmentRun(SavedStream):
         super().on_step_end(args, state, control)
         self.log.end_batch()
         control.should_evaluate |= control.should_training_stop
+
+    def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        super().on_save(args, state, control)
+        if self.replay:
+            self.replay.save(checkpoint_folder(args, state))
 
     def on_evaluate(self, args: Any, state: Any, control: Any, metrics: dict[str, float], **_: Any) -> None:
         """Save each new best model, whatever `save_steps` says, so that `load_best_model_at_end` can load it."""

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 import trl
+from accelerate.utils import send_to_device
 from datasets import Dataset, IterableDataset
 from peft import PeftConfig, PeftModel
 from transformers import BitsAndBytesConfig, PreTrainedModel, PreTrainedTokenizerBase, ProcessorMixin, TrainerCallback
@@ -22,6 +23,7 @@ from rltasks.training.collecting import as_rollout_output
 from rltasks.training.efficient import EfficientTrainer
 from rltasks.training.environment_run import EnvironmentRun
 from rltasks.training.ranks import BatchFunction, from_leader, lead, tensor_parallel_size
+from rltasks.training.replay import successes
 
 T = TypeVar("T")
 _TRL_ARGUMENTS = inspect.signature(trl.GRPOTrainer).parameters
@@ -79,7 +81,7 @@ class GRPOTrainer(EfficientTrainer):
             super().__init__(**given)
             return
         given, settings = arguments.for_environment(env, given, eval_size)
-        with replaced(args, **settings):  # TRL reads these only here, and the user's config is then as it was
+        with replaced(given["args"], **settings):  # TRL reads these only here, and the user's config is then as it was
             super().__init__(**given)
         for tokenizer in self.reward_processing_classes:
             if tokenizer is not None and not tokenizer.chat_template:
@@ -135,12 +137,26 @@ class GRPOTrainer(EfficientTrainer):
         size, ranks_per_model = len(inputs), tensor_parallel_size(self.accelerator)
         count = size * (self.accelerator.num_processes // ranks_per_model) // self.num_generations
         start = self.accelerator.process_index // ranks_per_model * size
-        self._episodes = self._lead(partial(self._run.play_batch, count))[start : start + size]
+        episodes = self._lead(partial(self._run.play_batch, count))
+        self._episodes = episodes[start : start + size]
         rows = [
             {**episode.sample.row(), "prompt": self._prompter.messages(episode.sample.problem), "episode": episode}
             for episode in self._episodes
         ]
-        return super().make_generation_batch(rows)
+        batch = super().make_generation_batch(rows)
+        if self._run.replay:
+            successful = successes(episodes, self.num_generations)[start : start + size]
+            self._run.replay.add(self.generation_batch_number(), batch, successful)
+        return batch
+
+    def remaining_micro_batches(self) -> list[dict[str, Any]]:
+        """The last `replay` passes over a generation batch take their rollouts from the replay buffer."""
+        fresh = super().remaining_micro_batches()
+        if self.env is None or (draw := self.pass_number() - self.num_iterations + self.env.settings.replay) < 0:
+            return fresh
+        assert self._run.replay
+        stored = self._run.replay.micro_batches(draw, self.args.steps_per_generation)
+        return send_to_device(stored[-len(fresh) :], self.accelerator.device)
 
     def make_rollouts(self, prompts: list[Any]) -> tuple:
         """With an environment the rollouts already exist. TRL takes them from a `rollout_func`, and logs them."""

@@ -58,6 +58,10 @@ class TRLAdapter(trl.GRPOTrainer):
     def generation_batch_number(self) -> int:
         return self._step // (self.args.steps_per_generation * self.num_iterations)
 
+    def pass_number(self) -> int:
+        """Return which of the `num_iterations` passes over the generation batch this is, from 0."""
+        return self._step // self.args.steps_per_generation % self.num_iterations
+
     def remaining_micro_batches(self) -> list[dict[str, Any]]:
         """Return the current micro-batch and those after it in the generation batch."""
         return self._buffered_inputs[self._step % self.args.steps_per_generation :]

@@ -49,6 +49,4 @@ def _advice(accuracy: float) -> str:
             "The model solves none: read samples.jsonl to see if it follows answer_format, then lower the levels, add "
             "few_shot examples or use `curriculum: adaptive`. `rltasks profile` finds suitable tasks."
         )
-    return (
-        "The model always solves some problems and never the rest: raise `temperature`, or add levels."
-    )
+    return "The model always solves some problems and never the rest: raise `temperature`, or add levels."

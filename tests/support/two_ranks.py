@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 import trl
 from accelerate import PartialState
 from accelerate.utils import gather_object
@@ -57,6 +58,17 @@ def resuming():
     assert [line["step"] for line in lines(folder / "own/steps.jsonl")] == [1, 2, 3, 4]
 
 
+def replaying():
+    options = {"max_steps": 9, "save_strategy": "steps", "save_steps": 6, "per_device_train_batch_size": 3}
+    args = small(folder / "replay", learning_rate=0.01, **options)
+    whole, resumed = (own_trainer(model_path, args, {}, replay=2) for _ in range(2))
+    whole.train()
+    state.wait_for_everyone()
+    resumed.train(str(folder / "replay" / "checkpoint-6"))
+    assert all(map(torch.equal, whole.model.parameters(), resumed.model.parameters()))
+    assert len(torch.load(folder / "replay" / "checkpoint-9" / f"replay-{state.process_index}.pt")["batches"]) > 1
+
+
 def shaping():
     """Three groups over two ranks: the middle one, in which only the format differs, spans them."""
     right, wrong = "<answer>{}</answer>", "<answer>0</answer>"
@@ -70,5 +82,6 @@ def shaping():
 gradients()
 shaping()
 resuming()
+replaying()
 (folder / f"passed-{state.process_index}").touch()
 state.destroy_process_group()

@@ -1,0 +1,1 @@
+"""A test bed on which reinforcement learning climbs many levels in minutes, on one CPU core."""
