@@ -18,12 +18,15 @@ TAUGHT_HALF_LIFE = 6  # of the evidence that a level is hard, in its task's grou
 PRIOR_GROUPS = 1  # the weight of the guess that comes from the level below
 FIRST_GUESS = 0.6  # the signal expected of a task's lowest level, and the most that is expected of any
 LEAST_FRESH = 0.15  # of its signal that a level keeps when all its questions are repeats,
-LEAST_EARNED = 0.4  # and when its results look like guesses
+LEAST_EARNED = 0.4  # and at first when its results look like guesses
+GUESSING_PATIENCE = 30  # groups after which a level that still looks guessed keeps half of that
+GUESSING_MEMORY = 0.99  # telling luck from skill takes far more groups than following the signal
 QUESTIONS_KEPT = 512
 ANSWERS_KEPT = 16
 LONGEST_REST = 7  # epochs that a row without signal sits out
 
-_SUMS = ("groups", "strength", "accuracy", "repeats", "collisions")
+_SUMS = ("groups", "strength", "accuracy", "repeats")
+_NO_GUESSES = (0, 0.0, 0.0, 0.0)  # all groups; and fading sums of groups, accuracy, and the chance of a guess
 
 
 class Adaptive(Curriculum):
@@ -71,10 +74,7 @@ class Adaptive(Curriculum):
             signal = (record["strength"] * fade + guess * PRIOR_GROUPS) / groups
             accuracy = (record["accuracy"] * fade + guess / 2 * PRIOR_GROUPS) / groups
             fresh = 1 - record["repeats"] / (record["groups"] + PRIOR_GROUPS)
-            chance = record["collisions"] / (record["groups"] + PRIOR_GROUPS)
-            # Results at the rate of a guess may be luck alone. Below it, the model has yet to learn to answer at all.
-            earned = min(1, abs(accuracy - chance) / max(max(accuracy, chance) * (1 - chance), 1e-9))
-            worths.append(signal * max(LEAST_FRESH, fresh) * max(LEAST_EARNED, earned))
+            worths.append(signal * max(LEAST_FRESH, fresh) * _earned(record, guess / 2))
             guess = min(FIRST_GUESS, 0.8 * accuracy)
         return worths
 
@@ -91,7 +91,10 @@ class Adaptive(Curriculum):
             record = self.state["levels"][group.task][str(group.level)]
             questions, answers = record["questions"], record["answers"]
             collisions = answers.count(group.answer) / len(answers) if answers and group.answer is not None else 0
-            latest = (1, group.strength, group.accuracy, group.question in questions, collisions)
+            latest = (1, group.strength, group.accuracy, group.question in questions)
+            total, *sums = record.get("guesses", _NO_GUESSES)
+            added = zip(sums, (1, group.accuracy, collisions), strict=True)
+            record["guesses"] = [total + 1, *(GUESSING_MEMORY * old + new for old, new in added)]
             kept = MEMORY * self._fade(group.task, record)
             for name, value in zip(_SUMS, latest, strict=True):
                 record[name] = record[name] * kept + value
@@ -111,3 +114,15 @@ class Adaptive(Curriculum):
             return False
         rest[1] -= 1
         return True
+
+
+def _earned(record: dict, expected_accuracy: float) -> float:
+    """The share of a level's signal that comes from skill. Accuracy at the rate of a guess may be luck alone.
+
+    Accuracy below that rate counts as skill to be gained, since the model has yet to learn to answer at all.
+    """
+    total, groups, right, lucky = record.get("guesses", _NO_GUESSES)
+    accuracy = (right + expected_accuracy * PRIOR_GROUPS) / (groups + PRIOR_GROUPS)
+    chance = lucky / (groups + PRIOR_GROUPS)
+    earned = min(1, abs(accuracy - chance) / max(max(accuracy, chance) * (1 - chance), 1e-9))
+    return max(earned, LEAST_EARNED * GUESSING_PATIENCE / (GUESSING_PATIENCE + total))

@@ -98,6 +98,17 @@ def test_adaptive_does_not_crowd_into_small_or_guessable_tasks():
     assert shares("adaptive", [fresh, lambda at: (MIXED, at, at % 2)])[1] < 0.25
 
 
+@pytest.mark.parametrize(("accuracy", "least", "most"), [(0.5, 0, 0.1), (0.75, 0.15, 0.6)])
+def test_adaptive_tells_luck_from_skill_on_a_yes_or_no_task(accuracy, least, most):
+    def flips(chance):
+        return [float(rng.random() < chance) for _ in range(4)]
+
+    for seed in range(10):
+        rng = random.Random(seed)
+        results = [lambda at: (flips(0.5), at, at), lambda at, rng=rng: (flips(accuracy), at, rng.randrange(2))]
+        assert least < shares("adaptive", results)[1] < most
+
+
 def test_threshold_moves_up_and_down_and_keeps_the_levels_below():
     curriculum = build_curriculum({"name": "threshold", "window": 2}, [WeightedTask("a", 6, (2, 3, 4))])
     spans = []
