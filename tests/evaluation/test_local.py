@@ -77,7 +77,7 @@ def test_a_resumed_evaluation_draws_new_attempts_and_a_finished_one_loads_no_mod
 ):
     model = shutil.copytree(tiny_model_path, tmp_path / "model")
     options = {**SHORT, "size": 1, "k": 4, "batch_size": 2, "output": tmp_path / "out"}
-    real, calls = local.sample, []
+    real, calls = local.generate_completions, []
 
     def interrupted(*args):
         calls.append(args)
@@ -85,7 +85,7 @@ def test_a_resumed_evaluation_draws_new_attempts_and_a_finished_one_loads_no_mod
             raise KeyboardInterrupt
         return real(*args)
 
-    monkeypatch.setattr(local, "sample", interrupted)
+    monkeypatch.setattr(local, "generate_completions", interrupted)
     with pytest.raises(KeyboardInterrupt):
         rltasks.evaluate(env, model, **options)
     result = rltasks.evaluate(env, model, **options)
