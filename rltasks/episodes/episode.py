@@ -39,6 +39,11 @@ class Episode:
         return self.grades[-1]
 
     @property
+    def earned(self) -> float:
+        """The last reply's score, less the discount for the turns that it took."""
+        return self.grade.score * self.credit
+
+    @property
     def well_formed(self) -> bool:
         return all(grade.well_formed for grade in self.grades)
 

@@ -19,6 +19,7 @@ import filelock
 from rltasks.chat.transcript import Reply
 from rltasks.errors import ConfigError
 from rltasks.evaluation.records import FORMAT, Attempt, Record
+from rltasks.utils.files import replacing
 
 logger = logging.getLogger(__name__)
 
@@ -66,10 +67,8 @@ def read_settings(folder: Path) -> dict[str, Any]:
 
 def write_lines(path: Path, lines: Iterable[Mapping[str, Any]]) -> None:
     """Replace a JSONL file atomically."""
-    draft = path.with_suffix(".part")
-    with draft.open("w") as file:
+    with replacing(path) as draft, draft.open("w") as file:
         file.writelines(json.dumps({"format": FORMAT, **line}) + "\n" for line in lines)
-    draft.replace(path)
 
 
 class Store:

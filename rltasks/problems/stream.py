@@ -16,6 +16,7 @@ from rltasks.curriculum import Arm, Curriculum, Group
 from rltasks.errors import ConfigError
 from rltasks.problems.sampler import Sample, Sampler, allocate
 from rltasks.task import Problem, stable_hash
+from rltasks.utils.files import replacing
 from rltasks.utils.redacting import without_secrets
 
 STATE_FILE = "curriculum.json"
@@ -96,9 +97,8 @@ class Stream:
             },
         }
         folder.mkdir(parents=True, exist_ok=True)
-        draft = folder / f"{STATE_FILE}.part"
-        draft.write_text(json.dumps(state))
-        draft.replace(folder / STATE_FILE)
+        with replacing(folder / STATE_FILE) as draft:
+            draft.write_text(json.dumps(state))
 
     def load(self, folder: Path) -> None:
         try:

@@ -54,7 +54,8 @@ class TaskSession(OpenEnvironment):
         )
 
     async def reset_async(self, /, **arguments: Any) -> TaskObservation:
-        return await self._run(partial(self.reset, **arguments), may_be_slow=False)
+        # A reset with arguments goes through the shared cache, so trying it on the event loop would be wasted.
+        return await self._run(partial(self.reset, **arguments), may_be_slow=bool(arguments))
 
     async def step_async(self, action: TaskAction, **_: Any) -> TaskObservation:
         settings = self._player.env.settings  # the operator's own functions may take any time

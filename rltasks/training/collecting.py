@@ -24,7 +24,7 @@ class EpisodeGroup(NamedTuple):
     @property
     def has_signal(self) -> bool:
         """Whether the rollouts differ in correctness, or in the turns that it took. Shaping rewards don't count."""
-        return Group("", 0, [one.grade.score * one.credit for one in self.episodes]).has_signal
+        return Group("", 0, [one.earned for one in self.episodes]).has_signal
 
 
 Play = Callable[[Sequence[Sample], int], list[EpisodeGroup]]  # plays each problem this many times

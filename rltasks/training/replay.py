@@ -12,7 +12,6 @@ import random
 from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import torch
 from accelerate import Accelerator
@@ -23,16 +22,16 @@ from rltasks.curriculum.base import SIGNAL_TOLERANCE
 from rltasks.episodes.episode import Episode
 from rltasks.errors import ConfigError
 from rltasks.task import stable_hash
+from rltasks.training.regrouping import Batch
+from rltasks.utils.files import replacing
 
 KEPT_BATCHES = 8
 FORMAT = 1
 
-Batch = dict[str, Any]
-
 
 def successes(episodes: Sequence[Episode], group_size: int) -> torch.Tensor:
     """Mark the rollouts that earned more for correctness than their group's mean. Shaping rewards don't count."""
-    earned = torch.tensor([episode.grade.score * episode.credit for episode in episodes]).view(-1, group_size)
+    earned = torch.tensor([episode.earned for episode in episodes]).view(-1, group_size)
     return (earned - earned.mean(1, keepdim=True) > SIGNAL_TOLERANCE / group_size).flatten()
 
 
@@ -66,8 +65,8 @@ class ReplayBuffer:
     def save(self, folder: Path) -> None:
         state = {"format": FORMAT, "ranks": self.accelerator.num_processes, "number": self.number}
         folder.mkdir(parents=True, exist_ok=True)
-        torch.save({**state, "batches": list(self.batches)}, draft := self._file(folder).with_suffix(".part"))
-        draft.replace(self._file(folder))
+        with replacing(self._file(folder)) as draft:
+            torch.save({**state, "batches": list(self.batches)}, draft)
 
     def load(self, folder: Path) -> None:
         """A run that resumes on another number of ranks starts with an empty buffer."""
