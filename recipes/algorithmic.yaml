@@ -10,9 +10,10 @@ tasks:
   - {name: letter_counting, levels: [0, 1]}
   - {name: caesar_cipher, weight: 0}  # held out
 curriculum: adaptive
+replay: 3
 
-max_steps: 500
-num_generations: 8
+max_steps: 1000  # with replay, one step in four generates
+num_generations: 4
 per_device_train_batch_size: 4
 gradient_accumulation_steps: 32
 max_prompt_tokens: 1024
@@ -21,7 +22,7 @@ learning_rate: 1e-6
 lr_scheduler_type: constant_with_warmup
 warmup_steps: 10
 
-eval_steps: 50
+eval_steps: 100
 logging_steps: 1
-save_steps: 50
+save_steps: 100
 save_total_limit: 2

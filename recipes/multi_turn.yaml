@@ -7,10 +7,11 @@ tasks:
   - {name: knights_knaves, levels: [0, 2]}
   - {name: spell_backward, levels: [0, 3]}
 curriculum: adaptive
+replay: 3
 max_turns: 3
 
-max_steps: 500
-num_generations: 8
+max_steps: 1000  # with replay, one step in four generates
+num_generations: 4
 per_device_train_batch_size: 4
 gradient_accumulation_steps: 32
 max_prompt_tokens: 1024
@@ -19,7 +20,7 @@ learning_rate: 1e-6
 lr_scheduler_type: constant_with_warmup
 warmup_steps: 10
 
-eval_steps: 50
+eval_steps: 100
 logging_steps: 1
-save_steps: 50
+save_steps: 100
 save_total_limit: 2

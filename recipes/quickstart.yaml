@@ -7,7 +7,7 @@ tasks:
     config: {min_terms: 2, max_terms: 2, min_digits: 1, max_digits: 2, allow_parentheses: false, allow_negation: false}
   - name: decimal_chain_sum
     config: {min_terms: 2, max_terms: 2, min_digits: 1, max_digits: 2, min_decimal_places: 1, max_decimal_places: 1}
-  - {name: gcd, config: {min_value: 2, max_value: 200}}
+  - {name: gcd, config: {min_numbers: 2, max_numbers: 2, min_value: 2, max_value: 200}}
 answer_format: plain  # the last number: a model this small can't follow a format at first
 instruction: ""
 rewards: {correctness: 1.0}

@@ -7,10 +7,10 @@ tasks:
   - {name: knights_knaves, levels: [0, 2]}
   - {name: spell_backward, levels: [0, 3]}
 curriculum: adaptive
-dynamic_sampling: true
+replay: 3
 
-max_steps: 500
-num_generations: 8
+max_steps: 1000  # with replay, one step in four generates
+num_generations: 4
 per_device_train_batch_size: 8
 gradient_accumulation_steps: 16
 max_prompt_tokens: 1024
@@ -19,9 +19,9 @@ learning_rate: 1e-6
 lr_scheduler_type: constant_with_warmup
 warmup_steps: 10
 
-eval_steps: 50
+eval_steps: 100
 logging_steps: 1
-save_steps: 50
+save_steps: 100
 save_total_limit: 2
 
 use_vllm: true

@@ -22,8 +22,6 @@ def make(
     seed: int = 0,
     curriculum: str | Mapping[str, Any] | None = None,
     replay: int = 0,
-    dynamic_sampling: bool | int = False,
-    screening: int = 0,
     eval_tasks: Sequence[Any] | None = None,
     answer_format: str = "tags",
     extractor: Extractor | str | None = None,
@@ -63,8 +61,6 @@ def mix(
     seed: int = 0,
     curriculum: str | Mapping[str, Any] | None = None,
     replay: int = 0,
-    dynamic_sampling: bool | int = False,
-    screening: int = 0,
     eval_tasks: Sequence[Any] | None = None,
     answer_format: str = "tags",
     extractor: Extractor | str | None = None,
@@ -91,8 +87,6 @@ def mix(
         seed: Decides the training problems. The held-out set doesn't depend on it.
         curriculum: How tasks and levels are weighed as training goes on, such as "adaptive". The default is uniform.
         replay: After each generation batch, make this many more passes over the successful rollouts of recent ones.
-        dynamic_sampling: Sample again to replace groups whose rollouts all score alike. A number limits the retries.
-        screening: Sample only this many rollouts of a group at first, and the rest if their scores differ.
         eval_tasks: The tasks to evaluate on, if not those of `tasks`.
         answer_format: What the prompt asks for: "tags" for <answer></answer>, "boxed" for a LaTeX box, or "plain".
         extractor: Your own function from a reply to its answer, or the function's import path.

@@ -1,5 +1,6 @@
 """Recipes: one YAML file with an environment's keys and TRL's. Reading one imports neither torch nor TRL."""
 
+import logging
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,10 +13,13 @@ from rltasks.environment import Environment
 from rltasks.errors import ConfigError, check_near_misses, check_number, unknown
 from rltasks.settings import SETTING_NAMES, Settings
 
+logger = logging.getLogger(__name__)
+
 SHIPPED = Path(__file__).parent / "recipes"
 MAX_RECIPE_BYTES = 1 << 20
 OWN_KEYS = ("tasks", "eval_size", *SETTING_NAMES)
 _SHARED_KEYS = ("seed", "chat_template_kwargs")  # TRL has them too
+_RETIRED_KEYS = ("dynamic_sampling", "screening")  # in recipes of version 0.1.0
 _TEXT_KEYS = (
     "system_prompt",
     "instruction",
@@ -91,6 +95,12 @@ class Recipe:
         keys = _parse_yaml(path.read_bytes(), path)
         if not isinstance(keys, dict):
             raise ConfigError(f"{path} must hold `key: value` lines, with `tasks:` among them.")
+        retired = [keys.pop(key, None) for key in _RETIRED_KEYS]
+        if any(retired):
+            logger.warning(
+                f"{path} sets `dynamic_sampling` or `screening`, which no longer have an effect. To learn from fewer "
+                "rollouts, use `curriculum: adaptive` and `replay: 3`."
+            )
         return cls(path.stem, {**keys, **(overrides or {})})
 
     @property

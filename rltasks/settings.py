@@ -9,9 +9,8 @@ from rltasks.scoring.reading import Extractor
 
 MAX_TURNS = 100
 MAX_FEW_SHOT = 64
-MAX_RETRIES = MAX_REPLAY = 32
+MAX_REPLAY = 32
 MAX_STOPS, MAX_STOP = 64, 256  # stop strings, and the characters in one
-DEFAULT_RETRIES = 3
 
 
 @dataclass(frozen=True)
@@ -19,8 +18,6 @@ class Settings:
     seed: int = 0
     curriculum: str | Mapping[str, Any] | None = None
     replay: int = 0
-    dynamic_sampling: bool | int = False
-    screening: int = 0
     eval_tasks: Sequence[Any] | None = None
     answer_format: str = "tags"
     extractor: Extractor | str | None = None
@@ -39,10 +36,6 @@ class Settings:
         check_number("seed", self.seed, least=-(2**64), most=2**64, whole=True)
         check_number("max_turns", self.max_turns, least=1, most=MAX_TURNS, whole=True)
         check_number("replay", self.replay, most=MAX_REPLAY, whole=True)
-        if not isinstance(self.dynamic_sampling, bool):
-            check_number("dynamic_sampling", self.dynamic_sampling, most=MAX_RETRIES, whole=True)
-        if self.screening != 0:
-            check_number("screening", self.screening, least=2, whole=True)
         if self.max_prompt_tokens is not None:
             check_number("max_prompt_tokens", self.max_prompt_tokens, least=1, whole=True)
         for name in ("system_prompt", "instruction", "prefill"):
@@ -64,11 +57,6 @@ class Settings:
     @property
     def stop_strings(self) -> list[Any]:
         return list(self.stop) if isinstance(self.stop, list | tuple) else [] if self.stop is None else [self.stop]
-
-    @property
-    def retries(self) -> int:
-        """How many times dynamic sampling may generate again, to replace groups whose rollouts all score the same."""
-        return DEFAULT_RETRIES if self.dynamic_sampling is True else int(self.dynamic_sampling)
 
 
 _SHOT_KEYS = ({"question", "answer"}, {"question", "reply"})

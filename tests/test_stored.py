@@ -7,6 +7,7 @@ import pytest
 
 import rltasks
 from rltasks.evaluation import Result, compare, rescore, write_report
+from rltasks.recipe import Recipe
 from tests.support import ROOT
 from tests.support.fake_endpoint import endpoint
 from tests.support.toy_tasks import Sums
@@ -44,3 +45,21 @@ def test_an_unfinished_evaluation_is_rescored_and_resumed(stored):
         after = rltasks.evaluate(env, "toy", base_url=server.url, size=6, output=stored / "evaluation", progress=False)
     assert [len(body["messages"]) for _, _, body in server.seen] == [3]  # only the second turn that had failed
     assert (after.summary["failed"], after.summary["n"]) == (0, 6)
+
+
+def test_a_checkpoint_whose_configured_task_had_one_level_keeps_it(stored, tmp_path):
+    folder, config = stored / "configured", {"max_digits": 2}
+    plain = rltasks.make("chain_sum", config)
+    for _ in range(2):  # the checkpoints that the resumed run writes do so too
+        env = rltasks.make("chain_sum", config, curriculum="adaptive")
+        (stream := env.stream()).load(folder)
+        assert {sample.problem.level for sample in stream.draw(20, 1)} == {0}
+        assert stream.curriculum.state["groups"] == 4
+        assert env.held_out(10) == plain.held_out(10)
+        stream.save(folder := tmp_path / "later")
+
+
+def test_a_recipe_with_dynamic_sampling_opens(stored, caplog):
+    recipe = Recipe.read(stored / "vllm_colocate.yaml")
+    assert len(recipe.environment().entries) == 4 and "dynamic_sampling" not in recipe.options
+    assert "no longer have an effect" in caplog.text

@@ -8,6 +8,7 @@ a level that was mastered or hopeless comes up again, and one above a hopeless l
 from collections.abc import Sequence
 
 from rltasks.curriculum.base import Arm, Curriculum, Group, WeightedTask
+from rltasks.curriculum.rows import RowChooser
 
 EXPLORATION = 0.05  # of the draws, by the user's weights alone
 TASK_FOCUS = 1.5  # a task's share grows as this power of its best level's worth,
@@ -103,17 +104,21 @@ class Adaptive(Curriculum):
             record["questions"] = [*questions, group.question][-QUESTIONS_KEPT:]
             record["answers"] = [*answers, group.answer][-ANSWERS_KEPT:]
             if group.row is not None:
+                self._chooser(group.task).learn(group.text, group.level, group.accuracy)
                 rests = self.state["rests"][group.task]
                 last, _ = rests.pop(str(group.row), (0, 0))
                 if not group.has_signal:
                     rests[str(group.row)] = [min(2 * last + 1, LONGEST_REST)] * 2
 
-    def passes_over(self, task: str, row: int) -> bool:
-        rest = self.state["rests"][task].get(str(row))
-        if not rest or not rest[1]:
-            return False
-        rest[1] -= 1
-        return True
+    def passes_over(self, row: Group) -> bool:
+        if (rest := self.state["rests"][row.task].get(str(row.row))) and rest[1]:
+            rest[1] -= 1
+            return True
+        common = row.answer is not None and row.answer in self.state["levels"][row.task][str(row.level)]["answers"]
+        return not self._chooser(row.task).takes(row.text, row.level, guessable=common)
+
+    def _chooser(self, task: str) -> RowChooser:
+        return RowChooser(self.state.setdefault("choosers", {}).setdefault(task, {}))
 
 
 def _earned(record: dict, expected_accuracy: float) -> float:

@@ -38,6 +38,7 @@ class Group(NamedTuple):
     question: int = 0  # a hash, to notice repeats
     answer: int | None = None  # a hash of the reference, to notice answers that can be guessed
     row: int | None = None  # in a finite task
+    text: str = ""  # the question
 
     @property
     def accuracy(self) -> float:
@@ -65,8 +66,8 @@ class Curriculum:
     def update(self, groups: Sequence[Group]) -> None:
         """Take the results of training problems."""
 
-    def passes_over(self, task: str, row: int) -> bool:
-        """Whether to leave this row of a finite task out of the current epoch."""
+    def passes_over(self, row: Group) -> bool:
+        """Whether to leave a row of a finite task out of the current epoch. It has no scores yet."""
         return False
 
 

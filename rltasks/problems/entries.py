@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from rltasks import workers
 from rltasks.curriculum.base import Arm, WeightedTask, level_range
 from rltasks.errors import ConfigError, check_near_misses, check_number
@@ -26,6 +28,7 @@ class Entry:
     options: dict[str, Any] = field(default_factory=dict)  # as given, to tell whether a resumed run has the same tasks
     name: Any = None  # as given; a user's own task has an import path here, and its class name in `task.name`
     evaluated: bool = True
+    climbs: bool = False  # it has its levels because of the curriculum, and not because the user gave `levels`
 
     def __post_init__(self) -> None:
         # A task that is prepared in this process may no longer pickle afterwards.
@@ -40,8 +43,23 @@ class Entry:
         return WeightedTask(self.label, weight, self.levels, self.finite).spread()
 
     @cached_property
+    def weighted(self) -> WeightedTask:
+        """The task as a curriculum sees it, with only the levels that have training problems."""
+        levels = self.levels
+        if isinstance(self.task, FiniteTask):
+            levels = tuple(np.intersect1d(levels, self.task.row_levels("train")).tolist())
+        return WeightedTask(self.label, self.weight, levels, self.finite)
+
+    @cached_property
     def handle(self) -> workers.Handle:
         return workers.Handle(self.task)
+
+    def leave_ladder(self) -> None:
+        """Become the task that the same options give without a curriculum."""
+        self.task, self.climbs = load_task(self.name, self.options), False
+        self.levels = tuple(range(self.task.levels))
+        for cached in ("weighted", "handle"):
+            vars(self).pop(cached, None)
 
 
 class Ladder(Task):
@@ -75,7 +93,7 @@ class Ladder(Task):
 
 
 def load_entries(tasks: Any, eval_tasks: Any, climbing: bool) -> list[Entry]:
-    """With `climbing`, a task given with neither levels nor a config gets its whole ladder."""
+    """With `climbing`, a training task given without levels gets its whole ladder."""
     specs, held_out = task_specs(tasks), task_specs(eval_tasks, "eval_tasks")
     if not 0 < len(specs) + len(held_out) <= MAX_TASKS:
         raise ConfigError(f"`tasks` must list from 1 to {MAX_TASKS:,} tasks, not {len(specs) + len(held_out):,}.")
@@ -119,6 +137,7 @@ def _load_entry(spec: Mapping[str, Any], climbing: bool) -> Entry:
     config = options.get("config", {})
     if not isinstance(config, Mapping):
         raise ConfigError(f"The `config` of {name} must be a mapping, not {config!r}.")
+    climbs = climbing and weight > 0 and levels is None
     if isinstance(levels, list | tuple) and levels and all(isinstance(level, Mapping) for level in levels):
         rungs = [load_task(name, {**options, "config": {**config, **level}}) for level in levels]
         if isinstance(rungs[0], FiniteTask):
@@ -126,7 +145,6 @@ def _load_entry(spec: Mapping[str, Any], climbing: bool) -> Entry:
         task: Task = Ladder(rungs)
         options["levels"], levels = levels, None
     else:
-        task = load_task(name, options, ladder=levels is not None or (climbing and weight > 0 and not config))
-    return Entry(
-        str(label or task.name), task, float(weight), level_range(task.name, levels, range(task.levels)), options, name
-    )
+        task = load_task(name, options, ladder=levels is not None or climbs)
+    chosen = level_range(task.name, levels, range(task.levels))
+    return Entry(str(label or task.name), task, float(weight), chosen, options, name, climbs=climbs)

@@ -1,6 +1,5 @@
 """A mix of tasks under its settings: the half of an environment that makes problems and prompts."""
 
-import json
 import logging
 import warnings
 from array import array
@@ -9,8 +8,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from typing import TYPE_CHECKING, Any
-
-import numpy as np
 
 from rltasks.chat.prompts import Prompter
 from rltasks.chat.template import Template
@@ -22,7 +19,6 @@ from rltasks.problems.sampler import Sample, Sampler
 from rltasks.problems.stream import Stream
 from rltasks.settings import Settings
 from rltasks.task import SPLITS, FiniteTask, Problem, Split, stable_hash
-from rltasks.utils.redacting import without_secrets
 
 if TYPE_CHECKING:
     import datasets
@@ -42,27 +38,17 @@ class Mix:
         self.counts: Counter[str] = Counter()  # problems left out so far, by cause
         self._remove_evaluation_questions()
         self._examples: dict[str, list[Problem]] = {}
-        self.training_tasks = [  # those that have a weight and training problems
-            WeightedTask(entry.label, entry.weight, levels, entry.finite)
-            for entry in self.entries
-            if entry.weight and (levels := _training_levels(entry))
-        ]
         if self.training_tasks:
             build_curriculum(settings.curriculum, self.training_tasks)  # to check its options now
 
+    @property
+    def training_tasks(self) -> list[WeightedTask]:
+        """The tasks that have a weight and training problems."""
+        return [entry.weighted for entry in self.entries if entry.weight and entry.weighted.levels]
+
     def stream(self, tokenizer: Any = None) -> Stream:
         """Start a new stream of training problems, which follows the curriculum."""
-        name, options = parse_curriculum(self.settings.curriculum)
-        identity = {
-            f"task {entry.label}": _describe({"weight": entry.weight, "range": entry.levels, **entry.options})
-            for entry in self.training_entries()
-        }
-        identity |= {"curriculum": _describe({"name": name, **options}), "seed": str(self.settings.seed)}
-        if self.settings.replay:  # it decides at which steps a batch is drawn
-            identity["replay"] = str(self.settings.replay)
-        return Stream(
-            self.sampler("train", tokenizer), build_curriculum(self.settings.curriculum, self.training_tasks), identity
-        )
+        return Stream(self.sampler("train", tokenizer), self.training_entries(), self.settings)
 
     def dataset(self, size: int | None = None, split: Split = "train", tokenizer: Any = None) -> "datasets.Dataset":
         """Build a dataset of prompts for TRL, with tasks in proportion to their weights.
@@ -160,7 +146,6 @@ class Mix:
         return Template(tokenizer, {**given, **own}, [*self.settings.stop_strings, *stop])
 
     def training_entries(self) -> list[Entry]:
-        """The tasks that have a weight and training problems."""
         labels = {task.label for task in self.training_tasks}
         entries = [entry for entry in self.entries if entry.label in labels]
         if not entries:
@@ -253,20 +238,3 @@ class Mix:
 def _shares(entries: Iterable[Entry]) -> dict[Arm, float]:
     """Spread each task's weight over its levels. A task that is only evaluated counts as 1."""
     return {arm: share for entry in entries for arm, share in entry.spread(entry.weight or 1).items()}
-
-
-def _training_levels(entry: Entry) -> tuple[int, ...]:
-    if not isinstance(entry.task, FiniteTask):
-        return entry.levels
-    return tuple(np.intersect1d(entry.levels, entry.task.row_levels("train")).tolist())
-
-
-def _describe(options: Mapping[str, Any]) -> str:
-    """Options as text that is the same in every process: a function or an object goes by its name."""
-    return json.dumps(
-        without_secrets(options),
-        sort_keys=True,
-        default=lambda value: getattr(
-            value, "__name__", type(value).__name__ if " at 0x" in str(value) else str(value)
-        ),
-    )

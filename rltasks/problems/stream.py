@@ -12,9 +12,11 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from rltasks.curriculum import Arm, Curriculum, Group
+from rltasks.curriculum import Arm, Curriculum, Group, build_curriculum, parse_curriculum
 from rltasks.errors import ConfigError
+from rltasks.problems.entries import Entry
 from rltasks.problems.sampler import Sample, Sampler, allocate
+from rltasks.settings import Settings
 from rltasks.task import Problem, stable_hash
 from rltasks.utils.files import replacing
 from rltasks.utils.redacting import without_secrets
@@ -26,17 +28,39 @@ STATE_FORMAT = 1
 def group_of(sample: Sample, scores: Sequence[float]) -> Group:
     problem = sample.problem
     answer = None if problem.answer is None else stable_hash(problem.answer) >> 32
-    return Group(problem.task, problem.level, scores, stable_hash(problem.variant) >> 32, answer, sample.position)
+    question = stable_hash(problem.variant) >> 32
+    return Group(problem.task, problem.level, scores, question, answer, sample.position, problem.question)
 
 
 class Stream:
-    def __init__(self, sampler: Sampler, curriculum: Curriculum, identity: Mapping[str, Any]) -> None:
-        self.sampler = sampler
-        self.curriculum = curriculum
-        self.identity = identity  # what a resumed run must share with the saved one
+    def __init__(self, sampler: Sampler, entries: Sequence[Entry], settings: Settings) -> None:
+        self.sampler, self.entries, self.settings = sampler, entries, settings
+        self.curriculum = self._new_curriculum()
         self.draws = 0
         self.observed = -1  # the last batch whose results are in
         self.batches: dict[int, list[Sample]] = {}  # by number: drawn, and perhaps needed again after a resume
+
+    def _new_curriculum(self) -> Curriculum:
+        return build_curriculum(self.settings.curriculum, [entry.weighted for entry in self.entries])
+
+    @property
+    def identity(self) -> dict[str, str]:
+        """What a resumed run must share with the saved one."""
+        name, options = parse_curriculum(self.settings.curriculum)
+        identity = {
+            f"task {entry.label}": _describe({"weight": entry.weight, "range": entry.levels, **entry.options})
+            for entry in self.entries
+        }
+        identity |= {"curriculum": _describe({"name": name, **options}), "seed": str(self.settings.seed)}
+        if self.settings.replay:  # it decides at which steps a batch is drawn
+            identity["replay"] = str(self.settings.replay)
+        return identity
+
+    def batch(self, number: int, step: int, count: int) -> list[Sample]:
+        """Return the problems of a generation batch. A run that resumes midway through one gets the same again."""
+        if len(self.batches.get(number, ())) != count:
+            self.batches[number] = self.draw(count, step)
+        return self.batches[number]
 
     def draw(self, count: int, step: int) -> list[Sample]:
         samples: list[Sample] = []
@@ -44,9 +68,13 @@ class Stream:
             self.draws += 1
             weights = self._weights(step)
             arms = allocate(weights, count - len(samples), random.Random(stable_hash(self.sampler.seed, self.draws)))
-            for sample in filter(None, self.sampler.draw(arms)):
-                if sample.position is None or not self.curriculum.passes_over(sample.problem.task, sample.position):
-                    samples.append(sample)
+            while arms:  # a row that is passed over is replaced from the same arm, which so keeps its share
+                drawn, arms = zip(arms, self.sampler.draw(arms), strict=True), []
+                for arm, sample in drawn:
+                    if sample and sample.position is not None and self.curriculum.passes_over(group_of(sample, ())):
+                        arms.append(arm)
+                    elif sample:
+                        samples.append(sample)
         total = sum(weights.values())
         likely = {arm: share for arm, weight in weights.items() if (share := count * weight / total) > 0.02}
         cursors = self.sampler.cursors  # twice this batch is prefetched, since the curriculum may shift its weights
@@ -66,13 +94,14 @@ class Stream:
         return weights
 
     def observe(self, number: int, groups: Sequence[Group]) -> None:
-        """Take the results of batch `number`."""
-        self.curriculum.update(groups)
+        """Take the results of batch `number`, unless a resumed run is playing it a second time."""
+        if number != self.observed:
+            self.curriculum.update(groups)
         self.observed = number
         self.batches = {key: samples for key, samples in self.batches.items() if key >= number}
 
     def metrics(self, groups: Sequence[Group]) -> dict[str, float]:
-        """The metrics to log for one batch. Groups that were sampled and not trained on count too."""
+        """The metrics to log for one batch."""
         levels = defaultdict(list)
         for group in groups:
             levels[group.task].append(group.level)
@@ -87,6 +116,7 @@ class Stream:
         state = {
             "format": STATE_FORMAT,
             "identity": self.identity,
+            "ladders": [entry.label for entry in self.entries if entry.climbs],
             "curriculum": self.curriculum.state,
             "draws": self.draws,
             "observed": self.observed,
@@ -107,6 +137,7 @@ class Stream:
             raise ConfigError(f"Can't resume from {folder}: its {STATE_FILE} is unreadable ({error}).") from error
         if state.get("format") != STATE_FORMAT:
             raise ConfigError(f"{folder / STATE_FILE} has format {state.get('format')}, from a newer rltasks.")
+        self._keep_single_levels(state)
         saved, now = (
             {key: json.dumps(without_secrets(json.loads(text)), sort_keys=True) for key, text in identity.items()}
             for identity in (state["identity"], self.identity)
@@ -124,3 +155,23 @@ class Stream:
             int(number): [Sample(Problem.loads(problem), prompt, index) for problem, prompt, index in samples]
             for number, samples in state["batches"].items()
         }
+
+    def _keep_single_levels(self, state: Mapping[str, Any]) -> None:
+        """Version 0.1.0 gave a generated task with a `config` only one level. A run that began so goes on so."""
+        for entry in self.entries:
+            saved = json.loads(state["identity"].get(f"task {entry.label}", "{}"))
+            single = saved.get("config") and saved["range"] == [0] and entry.label not in state.get("ladders", ())
+            if single and entry.climbs:
+                entry.leave_ladder()
+        self.curriculum = self._new_curriculum()
+
+
+def _describe(options: Mapping[str, Any]) -> str:
+    """Options as text that is the same in every process: a function or an object goes by its name."""
+    return json.dumps(
+        without_secrets(options),
+        sort_keys=True,
+        default=lambda value: getattr(
+            value, "__name__", type(value).__name__ if " at 0x" in str(value) else str(value)
+        ),
+    )

@@ -49,16 +49,14 @@ class CurriculumCallback(SavedStream):
         >>> trl.GRPOTrainer(model, curriculum.reward_funcs, args, curriculum.dataset, callbacks=[curriculum]).train()
 
     Args:
-        env: The environment. It can't use `replay`, `dynamic_sampling`, `screening` or `max_turns`.
+        env: The environment. It can't use `replay` or `max_turns`.
         args: The config that the trainer gets. Its `shuffle_dataset` and data loader workers are turned off.
         tokenizer: Renders the prompts as text, as in `env.dataset`. By default they are lists of messages.
     """
 
     def __init__(self, env: Environment, args: GRPOConfig, tokenizer: PreTrainedTokenizerBase | None = None) -> None:
-        if env.settings.replay or env.settings.retries or env.settings.screening or env.settings.max_turns > 1:
-            raise ConfigError(
-                "`replay`, `dynamic_sampling`, `screening` and `max_turns` need rltasks.GRPOTrainer(env=...)."
-            )
+        if env.settings.replay or env.settings.max_turns > 1:
+            raise ConfigError("`replay` and `max_turns` need rltasks.GRPOTrainer(env=...).")
         env.check_tokenizer(tokenizer)
         self._env, self._args = env, args
         template = None if tokenizer is None else env.template(tokenizer, args.chat_template_kwargs)
@@ -107,15 +105,10 @@ class CurriculumCallback(SavedStream):
         self._read += (index // self._size - self._read) % self._per_epoch
         if (number := self._read) not in self._batches:
             self._batches = {key: samples for key, samples in self._batches.items() if key >= self._scored}
-            self._batches[number] = from_leader(lambda: self._draw(number))
-        return self._batches[number][index % self._size].row()
-
-    def _draw(self, number: int) -> list[Sample]:
-        if number not in self.stream.batches:
             args = self._args
             step = number * args.steps_per_generation * args.num_iterations // args.gradient_accumulation_steps
-            self.stream.batches[number] = self.stream.draw(self._size, step)
-        return self.stream.batches[number]
+            self._batches[number] = from_leader(lambda: self.stream.batch(number, step, self._size))
+        return self._batches[number][index % self._size].row()
 
     def _observe(self, grades: list[Grade], log_metric: Any) -> None:
         if self._model is None or not self._model.training:  # evaluation results never reach a curriculum
@@ -124,7 +117,6 @@ class CurriculumCallback(SavedStream):
         number, self._scored = self._scored, self._scored + 1
         groups = [group_of(one, scores[at * size : (at + 1) * size]) for at, one in enumerate(self._batches[number])]
         if self._args.process_index == 0:
-            if number > self.stream.observed:
-                self.stream.observe(number, groups)
+            self.stream.observe(number, groups)
             for name, value in self.stream.metrics(groups).items():
                 log_metric(name, value)

@@ -1,14 +1,12 @@
-"""Filling a generation batch from a curriculum, with or without dynamic sampling."""
+"""A generation batch's episodes, as the curriculum and TRL each take them."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from rltasks.curriculum import Group
 from rltasks.episodes.episode import Episode
 from rltasks.problems.sampler import Sample
-from rltasks.problems.stream import Stream, group_of
-from rltasks.settings import Settings
+from rltasks.problems.stream import group_of
 
 
 class EpisodeGroup(NamedTuple):
@@ -25,34 +23,6 @@ class EpisodeGroup(NamedTuple):
     def has_signal(self) -> bool:
         """Whether the rollouts differ in correctness, or in the turns that it took. Shaping rewards don't count."""
         return Group("", 0, [one.earned for one in self.episodes]).has_signal
-
-
-Play = Callable[[Sequence[Sample], int], list[EpisodeGroup]]  # plays each problem this many times
-
-
-def collect(
-    stream: Stream, number: int, step: int, count: int, size: int, settings: Settings, play: Play
-) -> tuple[list[EpisodeGroup], list[EpisodeGroup]]:
-    """Return the `count` groups of `size` rollouts in batch `number`, and all the groups generated to find them."""
-    if number <= stream.observed and len(stream.batches.get(number, ())) == count:
-        chosen = play(stream.batches[number], size)  # resumed midway through a batch that the curriculum has seen
-        return chosen, chosen
-    screened = min(settings.screening or size, size)
-    groups: list[EpisodeGroup] = []
-    wanted = most = count * size // screened  # no attempt generates more rollouts than a batch holds
-    for attempt in range(settings.retries + 1):
-        groups += play(stream.draw(wanted, step), screened)
-        found = sum(group.has_signal for group in groups)
-        if found >= count or (attempt and not found):  # after two attempts without signal, more would waste time
-            break
-        wanted = min(most, math.ceil((count - found) * len(groups) / max(found, 1)))
-    chosen = sorted(groups, key=lambda group: not group.has_signal)[:count] if len(groups) > count else groups
-    stream.batches[number] = [group.sample for group in chosen]
-    if screened < size:
-        for group, rest in zip(chosen, play(stream.batches[number], size - screened), strict=True):
-            group.episodes.extend(rest.episodes)
-    stream.observe(number, [group.scores for group in groups])
-    return chosen, groups
 
 
 def as_rollout_output(episodes: Sequence[Episode], stop_tokens: Sequence[int]) -> tuple[dict[str, Any], Any]:

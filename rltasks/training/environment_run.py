@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from rltasks.problems.sampler import Sample
 from rltasks.training.arguments import prompt_room
 from rltasks.training.callback import SavedStream
 from rltasks.training.checkpoints import check_not_superseded, checkpoint_folder, find_checkpoint, is_path, step_of
-from rltasks.training.collecting import EpisodeGroup, collect
+from rltasks.training.collecting import EpisodeGroup
 from rltasks.training.efficient import EfficientTrainer
 from rltasks.training.folder import check_free, claim
 from rltasks.training.ranks import BatchFunction, from_leader
@@ -49,17 +49,18 @@ class EnvironmentRun(SavedStream):
 
     def play_batch(self, count: int, generate: BatchFunction) -> list[Episode]:
         """Return the rollouts of the next generation batch, which has `count` groups."""
-        trainer, stream, play = self.trainer, self.stream, partial(self._play_groups, generate)
+        trainer, stream = self.trainer, self.stream
         number, step = trainer.generation_batch_number(), trainer.state.global_step
         with self.log.timing("draw"):
-            chosen, generated = collect(stream, number, step, count, trainer.num_generations, self.env.settings, play)
-        self.log.add_batch(step + 1, generated)
+            groups = self._play_groups(generate, stream.batch(number, step, count), trainer.num_generations)
+            stream.observe(number, scores := [group.scores for group in groups])
+        self.log.add_batch(step + 1, groups)
         if stream.sampler.skipped["too_long"]:
             self.log.warn(f"Prompts of more than {stream.sampler.max_prompt_tokens:,} tokens are left out.")
-        metrics = stream.metrics([group.scores for group in generated])
+        metrics = stream.metrics(scores)
         for name, value in {**metrics, "rollouts": self.log.rollouts}.items():
             trainer.log_batch_metric(name, value)
-        return [episode for group in chosen for episode in group.episodes]
+        return [episode for group in groups for episode in group.episodes]
 
     def _play_groups(self, generate: BatchFunction, samples: Sequence[Sample], size: int) -> list[EpisodeGroup]:
         def timed(prompts: list[list[int]]) -> tuple[list[list[int]], Any]:

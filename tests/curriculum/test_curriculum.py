@@ -3,6 +3,7 @@
 import json
 import math
 import random
+import re
 from collections import Counter
 from statistics import fmean
 
@@ -10,11 +11,8 @@ import pytest
 
 import rltasks
 from rltasks.curriculum import Arm, Group, WeightedTask, build_curriculum
-from rltasks.episodes.episode import Episode
 from rltasks.problems.sampler import allocate
 from rltasks.problems.stream import group_of
-from rltasks.rewards.grader import Grade
-from rltasks.training.collecting import EpisodeGroup, collect
 
 RIGHT, WRONG, MIXED = [1.0] * 8, [0.0] * 8, [1.0, 0.0] * 4
 
@@ -257,17 +255,20 @@ def test_a_level_whose_prompts_never_fit_is_left_out(caplog):
     assert "Longer at level 1" in caplog.text
 
 
-@pytest.mark.parametrize("screening", [0, 2])
-@pytest.mark.parametrize(("live_levels", "most_rollouts"), [({1, 2}, 256), (set(), 176), ({0, 1, 2, 3}, 112)])
-def test_dynamic_sampling_fills_the_batch_within_bounds(live_levels, most_rollouts, screening):
-    def roll(samples, size):
-        def episodes(sample):
-            scores = MIXED if sample.problem.level in live_levels else WRONG
-            return [Episode(sample, grades=(Grade(score),)) for score in scores[:size]]
+def test_a_config_keeps_the_levels_that_a_curriculum_climbs():
+    def terms(**options):
+        env = rltasks.make("chain_sum", **options)
+        return {len(re.findall(r"\d+", one.problem.question)) for one in env.samples(200)}, env.entries[0].levels
 
-        return [EpisodeGroup(sample, episodes(sample)) for sample in samples]
+    small = {"min_digits": 1, "max_digits": 1}
+    seen, levels = terms(config=small, curriculum="adaptive")
+    assert len(levels) == len(seen) > 5
+    assert terms(config=small)[1] == terms(config=small, curriculum="adaptive", levels=[{}])[1] == (0,)
+    assert terms(config={**small, "min_terms": 3, "max_terms": 3}, curriculum="adaptive") == ({3}, (0,))
 
-    env = rltasks.make(doubling(), dynamic_sampling=5, screening=screening)
-    chosen, played = collect(env.stream(), 0, 0, 8, 8, env.settings, roll)
-    assert [(rollouts.has_signal, len(rollouts.episodes)) for rollouts in chosen] == [(bool(live_levels), 8)] * 8
-    assert sum(len(rollouts.episodes) for rollouts in played) <= most_rollouts
+
+def test_a_configured_ladder_resumes_as_a_ladder(tmp_path):
+    first, second = (rltasks.make("gcd", {"max_value": 5000}, curriculum="adaptive").stream() for _ in range(2))
+    first.save(tmp_path)
+    second.load(tmp_path)
+    assert second.entries[0].levels == first.entries[0].levels != (0,)

@@ -68,7 +68,7 @@ def gradients():
 
 def script():
     """A recipe's whole run in mixed precision, and its second half again from the checkpoint."""
-    recipe = small_recipe(model_path, curriculum="adaptive", dynamic_sampling=1, max_turns=2, eval_size=5)
+    recipe = small_recipe(model_path, curriculum="adaptive", max_turns=2, eval_size=5)
     recipe |= {"max_steps": 4, "save_steps": 2, "per_device_train_batch_size": 3, "gradient_accumulation_steps": 2}
     recipe |= {"learning_rate": 0.01, "use_cpu": False, "bf16": True}
     AcceleratorState._reset_state()  # which holds the precision of the runs before

@@ -42,7 +42,7 @@ def gradients():
 def resuming():
     options = {"max_steps": 4, "save_strategy": "steps", "save_steps": 2, "per_device_train_batch_size": 3}
     for name, make in (
-        ("own", lambda *args: own_trainer(*args, dynamic_sampling=1, screening=2, max_turns=2)),
+        ("own", lambda *args: own_trainer(*args, max_turns=2)),
         ("trl", trls_trainer),
     ):
         whole, resumed = {}, {}

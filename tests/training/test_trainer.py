@@ -32,11 +32,7 @@ def test_a_run_evaluates_logs_and_refuses_to_overwrite_itself(tiny_model_path, t
         rltasks.GRPOTrainer(tiny_model_path, env=env, args=args).train()
 
 
-@pytest.mark.parametrize(
-    "build",
-    [own_trainer, trls_trainer, lambda *args: own_trainer(*args, dynamic_sampling=True)],
-    ids=["own", "trl", "dynamic"],
-)
+@pytest.mark.parametrize("build", [own_trainer, trls_trainer])
 @pytest.mark.parametrize("iterations", [1, 2])
 def test_a_resumed_run_draws_the_same_problems(tiny_model_path, tmp_path, build, iterations):
     options = {"max_steps": 8, "save_strategy": "steps", "save_steps": 3, "num_iterations": iterations}
@@ -51,22 +47,11 @@ def test_a_resumed_run_draws_the_same_problems(tiny_model_path, tmp_path, build,
     assert len(whole) == 8 // iterations
     assert len({question for batch in whole.values() for question in batch}) == 2 * len(whole)
     # With two iterations, step 3 is midway through a batch, which is generated again. Later rollouts then differ.
-    # Dynamic sampling chooses problems by their rollouts, so it may already choose others at step 4.
-    for step in range(3, 8) if iterations == 1 else (3, 4) if build in (own_trainer, trls_trainer) else (3,):
+    for step in range(3, 8) if iterations == 1 else (3, 4):
         assert resumed[step] == whole[step - step % iterations]
     if build is own_trainer and iterations == 1:
         assert [line["step"] for line in lines(tmp_path / "steps.jsonl")] == list(range(1, 9))
         assert [line["step"] for line in lines(tmp_path / "evals.jsonl")] == [0, 8]
-
-
-def test_dynamic_sampling_trains_on_more_groups_with_signal(tiny_model_path, tmp_path):
-    env = rltasks.make(Lucky, dynamic_sampling=8, rewards=["correctness"])
-    trainer = rltasks.GRPOTrainer(tiny_model_path, env=env, args=small(tmp_path, max_steps=6), eval_size=2)
-    trainer.train()
-    steps = [entry for entry in trainer.state.log_history if "reward" in entry]
-    trained_without_signal = sum(entry["frac_reward_zero_std"] for entry in steps)
-    assert trained_without_signal < sum(1 - entry["groups_with_signal"] for entry in steps)
-    assert steps[-1]["rollouts"] > 6 * 8
 
 
 def test_a_doomed_run_says_what_to_change(tiny_model_path, tmp_path, caplog):
@@ -112,7 +97,7 @@ def test_only_the_models_own_tokens_carry_loss_in_a_multi_turn_run(tiny_model_pa
 
 def test_vllms_log_probabilities_and_candidates_reach_the_loss(tiny_model_path, tmp_path):
     """vLLM needs a GPU, so a stand-in with the interface of TRL's `VLLMGeneration` gives the tokens."""
-    env = rltasks.make(Lucky, levels=0, max_turns=2, dynamic_sampling=True)
+    env = rltasks.make(Lucky, levels=0, max_turns=2)
     trainer = rltasks.GRPOTrainer(tiny_model_path, env=env, args=small(tmp_path), eval_size=2)
     temperatures = set()
 

@@ -1,0 +1,30 @@
+# vLLM shares each GPU with training. It needs the `vllm` extra.
+model_name_or_path: Qwen/Qwen2.5-1.5B-Instruct
+
+tasks:
+  - {name: chain_sum, levels: [0, 4]}
+  - {name: countdown, levels: [0, 1]}
+  - {name: knights_knaves, levels: [0, 2]}
+  - {name: spell_backward, levels: [0, 3]}
+curriculum: adaptive
+dynamic_sampling: true
+
+max_steps: 500
+num_generations: 8
+per_device_train_batch_size: 8
+gradient_accumulation_steps: 16
+max_prompt_tokens: 1024
+max_completion_length: 1024
+learning_rate: 1e-6
+lr_scheduler_type: constant_with_warmup
+warmup_steps: 10
+
+eval_steps: 50
+logging_steps: 1
+save_steps: 50
+save_total_limit: 2
+
+use_vllm: true
+vllm_mode: colocate
+vllm_gpu_memory_utilization: 0.3
+vllm_max_model_length: 2048
