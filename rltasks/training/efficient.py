@@ -84,7 +84,7 @@ class EfficientTrainer(TRLAdapter, FullPrecision, Resumable):
         if not self.model.training:
             return super().make_generation_batch(inputs)
         # TRL computes the old policy's log-probabilities before the rewards. We wait to see which rollouts need them.
-        deferred = not speedups.is_sharded(self) and self._skips_rollouts()
+        deferred = self._scores_selectively()
         with replaced(self, _deferring_logprobs=deferred):
             batch = super().make_generation_batch(inputs)
         own = batch["advantages"]
@@ -93,24 +93,29 @@ class EfficientTrainer(TRLAdapter, FullPrecision, Resumable):
         batch["advantages"] = weighed.view(-1, len(own))[self.accelerator.process_index].to(own.device)
         self.log_advantages(weighed.tolist())
         if deferred and "old_per_token_logps" in batch:
-            self._fill_old_logprobs(batch)
+            batch["old_per_token_logps"] = self.old_logprobs(batch, batch["advantages"] != 0)
         return batch
 
+    def _scores_selectively(self) -> bool:
+        """Whether some rollouts can go without log-probabilities. A sharded model needs equal passes on all ranks."""
+        return not speedups.is_sharded(self) and self._skips_rollouts()
+
     @torch.no_grad()
-    def _fill_old_logprobs(self, batch: dict[str, Any]) -> None:
-        # An idle rank may run a rollout with zero advantage. TRL logs its mismatch with vLLM, so vLLM needs every row.
-        rows = torch.arange(len(batch["advantages"]), device=batch["advantages"].device)
-        rows = rows if self.use_vllm else rows[batch["advantages"] != 0]
-        if len(rows):
-            batch["old_per_token_logps"][rows] = self.request_logprobs(
+    def old_logprobs(self, batch: dict[str, Any], wanted: torch.Tensor) -> torch.Tensor:
+        """Return the current policy's log-probabilities, for at least the rollouts that `wanted` marks."""
+        # An idle rank may run any other rollout, and TRL logs its mismatch with vLLM. So those take vLLM's values.
+        values = batch.get("sampling_per_token_logps", torch.zeros_like(batch["completion_ids"])).float().nan_to_num()
+        if rows := (wanted | (not self._scores_selectively())).nonzero()[:, 0].tolist():
+            values[rows] = self.request_logprobs(
                 self.model,
                 torch.cat([batch["prompt_ids"], batch["completion_ids"]], dim=1)[rows],
                 torch.cat([batch["prompt_mask"], batch["completion_mask"]], dim=1)[rows],
                 batch["completion_ids"].shape[1],
                 batch_size=self.args.per_device_train_batch_size,
-                images=[batch["images"][row] for row in rows.tolist()] if "images" in batch else None,
+                images=[batch["images"][row] for row in rows] if "images" in batch else None,
                 sampling_mask=batch["sampling_mask"][rows] if "sampling_mask" in batch else None,
-            )
+            ).float()
+        return values
 
     def compute_logprobs(
         self,

@@ -143,10 +143,14 @@ class GRPOTrainer(EfficientTrainer):
             {**episode.sample.row(), "prompt": self._prompter.messages(episode.sample.problem), "episode": episode}
             for episode in self._episodes
         ]
-        batch = super().make_generation_batch(rows)
+        # Unless the fresh passes need the old policy's log-probabilities, only the rollouts to be replayed get them.
+        with replaced(self, num_iterations=self.num_iterations - self.env.settings.replay):
+            batch = super().make_generation_batch(rows)
         if self._run.replay:
-            successful = successes(episodes, self.num_generations)[start : start + size]
-            self._run.replay.add(self.generation_batch_number(), batch, successful)
+            successful, stored = successes(episodes, self.num_generations)[start : start + size], dict(batch)
+            if "old_per_token_logps" not in stored:
+                stored["old_per_token_logps"] = self.old_logprobs(batch, successful)
+            self._run.replay.add(self.generation_batch_number(), stored, successful)
         return batch
 
     def remaining_micro_batches(self) -> list[dict[str, Any]]:
