@@ -24,6 +24,7 @@ ARCHITECTURES = {  # the sizes above, and the key-value heads
     "smollm2-135m": ("llama", (49152, 576, 1536, 30, 9), 3),
     "qwen2.5-1.5b": ("qwen2", (151936, 1536, 8960, 28, 12), 2),
     "tiny": ("qwen2", (2048, 64, 128, 2, 4), 2),
+    "counting": ("qwen2", (64, 16, 16, 1, 1), 1),
 }
 
 

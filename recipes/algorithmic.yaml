@@ -1,5 +1,7 @@
 # Trains on reasoning-gym's algorithmic tasks, and is evaluated on them and on one that it never trains on.
-model_name_or_path: Qwen/Qwen2.5-3B-Instruct
+# It takes about 75 GB of an 80 GB GPU, of which vLLM reserves 24.
+model_name_or_path: Qwen/Qwen3.5-2B
+chat_template_kwargs: {enable_thinking: false}
 
 tasks:
   - {name: spell_backward, levels: [0, 3]}
@@ -14,8 +16,8 @@ replay: 3
 
 max_steps: 1000  # with replay, one step in four generates
 num_generations: 4
+rollouts_per_step: 128
 per_device_train_batch_size: 4
-gradient_accumulation_steps: 32
 max_prompt_tokens: 1024
 max_completion_length: 1024
 learning_rate: 1e-6
@@ -26,3 +28,6 @@ eval_steps: 100
 logging_steps: 1
 save_steps: 100
 save_total_limit: 2
+
+use_vllm: auto
+vllm_max_model_length: 2048

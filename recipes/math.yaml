@@ -1,5 +1,7 @@
 # Competition math, evaluated on MATH-500 and AIME. Training rows that repeat their problems are removed.
-model_name_or_path: Qwen/Qwen2.5-7B-Instruct
+# It needs 8 GPUs of 80 GB, with accelerate_configs/fsdp2.yaml, and takes about 65 GB of each.
+model_name_or_path: Qwen/Qwen3.5-9B
+chat_template_kwargs: {enable_thinking: false}
 
 tasks:
   - {name: "hf:EleutherAI/hendrycks_math"}
@@ -14,8 +16,8 @@ replay: 3
 
 max_steps: 1000  # with replay, one step in four generates
 num_generations: 4
+rollouts_per_step: 256
 per_device_train_batch_size: 2
-gradient_accumulation_steps: 16
 max_prompt_tokens: 1024
 max_completion_length: 3072
 learning_rate: 1e-6
@@ -27,7 +29,6 @@ logging_steps: 1
 save_steps: 100
 save_total_limit: 2
 
-# A 7B model needs sharding: launch with accelerate_configs/fsdp2.yaml.
-use_vllm: true
-vllm_mode: colocate
+use_vllm: auto
+vllm_gpu_memory_utilization: 0.4
 vllm_max_model_length: 4096

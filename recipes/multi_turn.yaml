@@ -1,5 +1,7 @@
 # Up to three tries at each problem. A first-try success earns 1, a last-try one 0.5.
-model_name_or_path: Qwen/Qwen2.5-1.5B-Instruct
+# It takes about 75 GB of an 80 GB GPU, of which vLLM reserves 24.
+model_name_or_path: Qwen/Qwen3.5-2B
+chat_template_kwargs: {enable_thinking: false}
 
 tasks:
   - {name: chain_sum, levels: [0, 4]}
@@ -12,8 +14,8 @@ max_turns: 3
 
 max_steps: 1000  # with replay, one step in four generates
 num_generations: 4
+rollouts_per_step: 128
 per_device_train_batch_size: 4
-gradient_accumulation_steps: 32
 max_prompt_tokens: 1024
 max_completion_length: 384
 learning_rate: 1e-6
@@ -24,3 +26,6 @@ eval_steps: 100
 logging_steps: 1
 save_steps: 100
 save_total_limit: 2
+
+use_vllm: auto
+vllm_max_model_length: 2560

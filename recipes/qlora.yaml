@@ -1,5 +1,7 @@
 # LoRA on a 4-bit model, for one GPU. It needs the `qlora` extra.
-model_name_or_path: Qwen/Qwen2.5-7B-Instruct
+# It takes about 20 GB of GPU memory.
+model_name_or_path: Qwen/Qwen3.5-9B
+chat_template_kwargs: {enable_thinking: false}
 
 tasks:
   - {name: chain_sum, levels: [0, 4]}
@@ -11,8 +13,8 @@ replay: 3
 
 max_steps: 1000  # with replay, one step in four generates
 num_generations: 4
+rollouts_per_step: 64
 per_device_train_batch_size: 4
-gradient_accumulation_steps: 16
 max_prompt_tokens: 1024
 max_completion_length: 512
 learning_rate: 1e-5

@@ -1,5 +1,7 @@
 # vLLM shares each GPU with training. It needs the `vllm` extra.
-model_name_or_path: Qwen/Qwen2.5-1.5B-Instruct
+# It takes about 75 GB of an 80 GB GPU, of which vLLM reserves 24.
+model_name_or_path: Qwen/Qwen3.5-2B
+chat_template_kwargs: {enable_thinking: false}
 
 tasks:
   - {name: chain_sum, levels: [0, 4]}
@@ -11,8 +13,8 @@ replay: 3
 
 max_steps: 1000  # with replay, one step in four generates
 num_generations: 4
-per_device_train_batch_size: 8
-gradient_accumulation_steps: 16
+rollouts_per_step: 128
+per_device_train_batch_size: 4
 max_prompt_tokens: 1024
 max_completion_length: 1024
 learning_rate: 1e-6

@@ -20,6 +20,7 @@ if TYPE_CHECKING:  # `lazy_names` reads this list
     from rltasks.task import Problem as Problem
     from rltasks.task import Task as Task
     from rltasks.task import Turn as Turn
+    from rltasks.training.asynchronous.trainer import AsyncGRPOTrainer as AsyncGRPOTrainer
     from rltasks.training.callback import CurriculumCallback as CurriculumCallback
     from rltasks.training.trainer import GRPOTrainer as GRPOTrainer
 

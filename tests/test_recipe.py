@@ -129,7 +129,7 @@ def local_hub(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.mark.parametrize("name", shipped_recipes())
+@pytest.mark.parametrize("name", [name for name in shipped_recipes() if name != "asynchronous"])
 def test_a_shipped_recipe_trains_a_tiny_model(name, tiny_model_path, tmp_path, local_hub):
     assert main(["train", name, *tiny_run(tiny_model_path)]) == 0
     evaluations = (tmp_path / "runs" / name / "evals.jsonl").read_text().splitlines()

@@ -63,7 +63,8 @@ class Transcript(NamedTuple):
         """The policy's entry for each token that the model sampled, and 0.0 for the rest."""
         if any(reply.logprobs is None for reply in self.replies):
             return None
-        return [one for context, reply in self._turns() for one in (*[0.0] * len(context), *(reply.logprobs or ()))]
+        turns = ((context, () if reply.logprobs is None else reply.logprobs) for context, reply in self._turns())
+        return [one for context, own in turns for one in (*[0.0] * len(context), *own)]
 
     def _turns(self) -> Iterator[tuple[Sequence[int], Reply]]:
         return zip(self.context_ids, (*self.replies, Reply()), strict=False)

@@ -55,17 +55,31 @@ def check(
     return report
 
 
-def check_recipe(recipe: Recipe, tokenizer: str | None = None, size: int = SIZE, seconds: float = SECONDS) -> Report:
-    """Check a recipe's keys, and its tasks against its model's tokenizer (or the one named) and its token limits."""
+def check_recipe(
+    recipe: Recipe,
+    tokenizer: str | None = None,
+    size: int = SIZE,
+    seconds: float = SECONDS,
+    gpu_memory: float | None = None,
+) -> Report:
+    """Check a recipe's keys, and its tasks against its model's tokenizer (or the one named) and its token limits.
+
+    The report's notes say whether training fits a GPU of `gpu_memory` GB: by default this machine's, or else 80.
+    """
+    if gpu_memory is not None:
+        check_number("gpu_memory", gpu_memory, least=1)
     report, options = Report(), recipe.options
     trains = bool(options.keys() - set(SETTING_NAMES))  # whether the recipe has any of TRL's training keys
     env = _environment(recipe, report)
     limit = options.get("max_completion_length", MAX_COMPLETION_LENGTH if trains else None)
     if trains:
+        from rltasks.checking.memory import memory_notes
         from rltasks.training.configs import check_options  # this loads torch, which a task's name doesn't need
 
         with fault_of(report):
-            check_options(options, OWN_KEYS)
+            keys = {key: value for key, value in recipe.keys.items() if value is not None}
+            checked = {key: value for key, value in check_options(options, OWN_KEYS).items() if value is not None}
+            report.notes += memory_notes(keys | checked, gpu_memory) if env else []
     if env is None:
         return report
     if trains and not report.levels:

@@ -1,114 +1,109 @@
-"""Token-by-token decoding from prompts that were each computed once."""
+"""Token-by-token decoding from prompts that were each computed once, within a budget of memory."""
 
+import logging
 import warnings
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
-import numpy as np
+import psutil
 import torch
-from torch.nn.functional import pad
 
-from rltasks.engine.attention import masked_attention, model_inputs
-from rltasks.engine.packing import Packing
+from rltasks.engine.cache import Cache, Prefill
+
+logger = logging.getLogger(__name__)
 
 PREFILL_TOKENS = 16_384  # the most prompt tokens in one forward pass
-CACHE_BLOCK = 32  # the cache grows by at least this many columns, so its size follows the text and not the limit
+CACHE_BLOCK = 16  # the cache grows by at least this many columns, so its size follows the text and not the limit
 GRAPH_BLOCK = 256  # the same, where growing means capturing a new graph
+MEMORY_SHARE = 0.6  # of the free memory, for the cache; the rest is for activations and logits
 
 
-class _Prefill(Packing):
-    """A packing of prompts alone, which keeps each layer's keys and values for the cache."""
-
-    def __init__(self, prompts: Sequence[Sequence[int]], device: torch.device) -> None:
-        super().__init__(prompts, [()] * len(prompts), device)
-        self.states: dict[int, torch.Tensor] = {}
-
-    def attend(
-        self, layer: int, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scale: float, window: int | None
-    ) -> torch.Tensor:
-        self.states[layer] = torch.cat([key, value])
-        return super().attend(layer, query, key, value, scale, window)
+def cache_budget(device: torch.device) -> int:
+    if device.type != "cuda":
+        return int(MEMORY_SHARE * psutil.virtual_memory().available)
+    reusable = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return int(MEMORY_SHARE * (torch.cuda.mem_get_info(device)[0] + reusable))
 
 
 class Decoder:
-    """A batch of rows and their cache. Prompts are aligned on the right, so that every row writes the same column.
+    """A batch of rows and their cache. It takes the first `rows` prompts: as many as fit in memory, and at least one.
 
     With `graphs`, a step is captured as a CUDA graph and replayed until the batch changes shape: on a GPU, launching
     a step's kernels takes several times as long as running them.
     """
 
     def __init__(self, model: Any, prompts: Sequence[Sequence[int]], max_new_tokens: int, graphs: bool) -> None:
-        self.model = model
-        self.graphs = graphs
-        device = model.device
-        self.used = max(map(len, prompts))  # columns
-        self.limit = _round_up(self.used + max_new_tokens)
+        self.model, self.limit, self.budget = model, max_new_tokens, cache_budget(model.device)
         self.block = GRAPH_BLOCK if graphs else CACHE_BLOCK
-        self.capacity = min(self.limit, _round_up(self.used + self.block))
-        self.first = torch.tensor([self.used - len(prompt) for prompt in prompts], device=device)
-        self.column = torch.tensor([self.used], device=device)
-        self.cache: dict[int, torch.Tensor] = {}  # by layer: (keys and values, rows, heads, columns, size)
-        self.logits = self._prefill(prompts)
-        self._masks: dict[int | None, torch.Tensor] = {}
+        self.used = 0  # columns
+        self.logits = self._prefill(prompts, min(self.limit, self.block))
+        self.graphs = graphs and not self.cache.states  # checking a graph repeats a step, which would advance a state
         self._graph: tuple[torch.cuda.CUDAGraph, torch.Tensor, torch.Tensor] | None = None
         self._graph_checked = False
 
-    def _prefill(self, prompts: Sequence[Sequence[int]]) -> torch.Tensor:
-        distinct = {prompt: at for at, prompt in enumerate(dict.fromkeys(map(tuple, prompts)))}
-        step = max(PREFILL_TOKENS // self.used, 1)
-        parts = [_Prefill(list(distinct)[at : at + step], self.first.device) for at in range(0, len(distinct), step)]
-        logits, places, offset = [], [], 0
-        for part in parts:
-            last = torch.tensor([own[-1] for own in part.prefix_places], device=self.first.device)
-            logits.append(self.model(**part.inputs(self.model.config), logits_to_keep=last).logits[0])
-            columns = np.arange(self.capacity) - self.used
-            places += [offset + own.take(columns + len(own), mode="clip") for own in part.prefix_places]
-            offset += part.prefix_tokens
-        rows = [distinct[tuple(prompt)] for prompt in prompts]
-        index = torch.from_numpy(np.stack(places))
-        for layer in list(parts[0].states):
-            states = torch.cat([part.states.pop(layer) for part in parts], dim=2)
-            self.cache[layer] = states[:, :, index.to(states.device)].transpose(1, 2)[:, rows].contiguous()
-        return torch.cat(logits)[rows]
+    def _prefill(self, prompts: Sequence[Sequence[int]], capacity: int) -> torch.Tensor:
+        numbers: dict[tuple[int, ...], int] = {}
+        owners = [numbers.setdefault(tuple(prompt), len(numbers)) for prompt in prompts]
+        distinct, width = list(numbers), max(map(len, prompts))
+        step = max(PREFILL_TOKENS // width, 1)
+        parts: list[Prefill] = []
+        logits = []
+        while len(parts) * step <= max(owners):
+            parts.append(part := Prefill(distinct[len(parts) * step :][:step], self.model.device))
+            last = torch.tensor([own[-1] for own in part.places], device=self.model.device)
+            logits.append(self.model(**part.inputs(), logits_to_keep=last).logits[0])
+            token_bytes, row_bytes = parts[0].costs()
+            prompt_bytes = width * token_bytes + row_bytes
+            # Half of the budget is left for growth, and for the prompts that need a second block.
+            while len(owners) > 1 and (
+                (max(owners) + 1) * prompt_bytes + len(owners) * (capacity * token_bytes + row_bytes) > self.budget / 2
+            ):
+                del owners[len(owners) * 7 // 8 :]
+        self.rows, self.cache = len(owners), Cache(parts, owners, capacity)
+        return torch.cat(logits)[owners]
+
+    def room(self) -> int:
+        """Return how many rows can take another step within the budget."""
+        rows, capacity = len(self.logits), self._next_capacity()
+        while rows > 1 and capacity > self.cache.capacity and self.cache.size(rows, capacity) > self.budget:
+            rows = rows * 3 // 4
+        return rows
+
+    def _next_capacity(self) -> int:
+        if self.used < self.cache.capacity:
+            return self.cache.capacity
+        return min(self.limit, self.used + max(self.block, self.used // 128 * 16))
+
+    def keep(self, alive: Sequence[bool]) -> list[int] | None:
+        """Drop finished rows by moving the last rows into their places. Return the new order, or None if unchanged."""
+        count = sum(alive)
+        if count == len(alive) or (self.graphs and 2 * count > len(alive) and self.used < self.cache.capacity):
+            return None
+        movers = (row for row in range(count, len(alive)) if alive[row])
+        order = [row if alive[row] else next(movers) for row in range(count)]
+        self._graph = None
+        self.cache.keep(order)
+        return order
 
     def step(self, tokens: torch.Tensor) -> None:
         """Feed one token to each row, and leave the next token's logits in `logits`."""
-        if self.used == self.capacity:
-            extra = min(self.limit - self.capacity, _round_up(max(self.block, self.capacity // 8)))
-            for layer, states in self.cache.items():
-                self.cache[layer] = pad(states, (0, 0, 0, extra))
-            self.capacity += extra
+        if (capacity := self._next_capacity()) > self.cache.capacity:
             self._graph = None
+            self.cache.grow(capacity)
         self.used += 1
         if self.graphs and self._graph_checked:
             self.logits = self._replay(tokens)
         else:
             self.logits = self._forward(tokens)
-            self.graphs = self._graph_checked = self.graphs and self._replay_matches(tokens)
-        self.column += 1
-
-    def keep(self, alive: Sequence[bool]) -> list[int] | None:
-        """Drop finished rows by moving the last rows into their places. Return the new order, or None if unchanged."""
-        count = sum(alive)
-        if count == len(alive) or (self.graphs and 2 * count > len(alive)):
-            return None
-        holes = [row for row in range(count) if not alive[row]]
-        movers = [row for row in range(count, len(alive)) if alive[row]]
-        order = list(range(count))
-        for hole, mover in zip(holes, movers, strict=True):
-            order[hole] = mover
-        into, source = (torch.tensor(rows, dtype=torch.long, device=self.first.device) for rows in (holes, movers))
-        for layer, states in self.cache.items():
-            if holes:
-                states[:, into, :, : self.used] = states[:, source, :, : self.used]
-            self.cache[layer] = states[:, :count]
-        self.first, self._graph = self.first[order], None
-        return order
+            if self.graphs and (obstacle := self._why_no_graph(tokens)):
+                _report(obstacle)
+                self.graphs, self._graph = False, None
+            self._graph_checked = True
+        self.cache.column += 1
 
     def _forward(self, tokens: torch.Tensor) -> torch.Tensor:
-        self._masks = {}
-        inputs = model_inputs(self.model.config, self, tokens[:, None], (self.column - self.first)[:, None])
-        return self.model(**inputs).logits[:, 0]
+        return self.model(**self.cache.inputs(tokens)).logits[:, 0]
 
     def _replay(self, tokens: torch.Tensor) -> torch.Tensor:
         if self._graph is None:
@@ -120,31 +115,21 @@ class Decoder:
         graph.replay()
         return logits
 
-    def _replay_matches(self, tokens: torch.Tensor) -> bool:
+    def _why_no_graph(self, tokens: torch.Tensor) -> str | None:
         """Check that a graph repeats the last step. Hooks and custom kernels may wait on the GPU or escape capture."""
         try:
             with warnings.catch_warnings(action="ignore"):  # that this mode is a prototype
                 torch.cuda.set_sync_debug_mode("error")  # a wait would break the capture, and the GPU's state with it
             self._forward(tokens)
         except RuntimeError:
-            return False
+            return "the model waits for the GPU during a step"
         finally:
             torch.cuda.set_sync_debug_mode("default")
-        return bool((self._replay(tokens) - self.logits).norm() <= 0.05 * self.logits.norm())
-
-    def attend(
-        self, layer: int, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scale: float, window: int | None
-    ) -> torch.Tensor:
-        states = self.cache[layer]
-        states.index_copy_(3, self.column, torch.stack([key, value]))
-        if window not in self._masks:
-            columns = torch.arange(self.capacity, device=query.device)
-            first = self.first.clamp(min=self.column - window + 1) if window else self.first
-            hidden = (columns < first[:, None]) | (columns > self.column)
-            self._masks[window] = query.new_zeros(hidden.shape).masked_fill(hidden, -torch.inf)[:, None, None]
-        return masked_attention(query, states[0], states[1], self._masks[window], scale).transpose(1, 2)
+        if (self._replay(tokens) - self.logits).norm() <= 0.05 * self.logits.norm():
+            return None
+        return "a captured step gives other logits than a plain one"
 
 
-def _round_up(columns: int) -> int:
-    """GPU attention kernels want aligned masks."""
-    return -(-columns // 16) * 16
+@cache
+def _report(obstacle: str) -> None:
+    logger.warning(f"rltasks decodes without a CUDA graph, which is slower, because {obstacle}.")

@@ -10,10 +10,10 @@ import transformers
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import GenerationConfig
 
-from rltasks.engine.attention import why_not_shared
-from rltasks.engine.cpu import prepacked_linears
 from rltasks.engine.decoding import Decoder
+from rltasks.engine.linears import prepared_linears
 from rltasks.engine.patching import replaced
+from rltasks.engine.support import why_not_shared
 
 HasStopped = Callable[[list[int]], bool] | None  # says whether a completion so far has reached a stop string
 
@@ -41,8 +41,10 @@ def why_plain_generate(model: Any, config: GenerationConfig) -> str | None:
     """Return what makes `generate_completions` fall back to `model.generate`, or None."""
     if others := sorted(_settings(model, config).keys() - _DEFAULTS.keys() - _WITHOUT_EFFECT):
         return f"the generation setting `{others[0]}` needs transformers' own loop"
+    if config.cache_implementation:  # one in the model's own config is only its default
+        return "`cache_implementation` needs transformers' own loop"
     if len({parameter.device for parameter in model.parameters()}) > 1:
-        return "the model is split across devices"
+        return "one process holds the model across several devices (`accelerate launch` gives each GPU a process)"
     return why_not_shared(model)
 
 
@@ -55,14 +57,18 @@ def generate_completions(
         return []
     settings = _settings(model, config)
     stops = settings["eos_token_id"]
-    stops = {stops} if isinstance(stops, int) else set(stops)
+    stops = settings["eos_token_id"] = {stops} if isinstance(stops, int) else set(stops)
     if why_plain_generate(model, config):
         return plain_generate(model, prompts, config, stops, has_stopped)
-    with ExitStack() as stack, sdpa_kernel(_BACK_ENDS), prepacked_linears(model, len(prompts)):
+    with ExitStack() as stack, sdpa_kernel(_BACK_ENDS), prepared_linears(model, len(prompts)):
         # Turn dropout and checkpointing off. `model.eval()` would also swap the Hub's kernels for inference-only ones.
         for module in model.modules():
             stack.enter_context(replaced(module, training=False))
-        return _decode(model, prompts, settings, stops, has_stopped)
+        completions: list[list[int]] = [[] for _ in prompts]
+        waiting = [list(range(len(prompts)))]
+        while waiting:
+            waiting += _decode(model, prompts, completions, waiting.pop(), settings, has_stopped)
+        return completions
 
 
 def _settings(model: Any, config: GenerationConfig) -> dict[str, Any]:
@@ -72,16 +78,26 @@ def _settings(model: Any, config: GenerationConfig) -> dict[str, Any]:
 
 
 def _decode(
-    model: Any, prompts: Sequence[Sequence[int]], settings: dict[str, Any], stops: set[int], has_stopped: HasStopped
+    model: Any,
+    prompts: Sequence[Sequence[int]],
+    completions: list[list[int]],
+    rows: list[int],
+    settings: dict[str, Any],
+    has_stopped: HasStopped,
 ) -> list[list[int]]:
-    limit = settings["max_new_tokens"]
-    decoder = Decoder(model, prompts, limit, graphs=limit > 8 and _can_capture(model))
-    processors = _processors(settings, stops, decoder.used, model.device)
+    """Extend the completions of these rows, which are equally long. Return the groups of rows that memory put off.
+
+    A row that is put off later goes on from its prompt and its completion so far, so its distribution is the same.
+    """
+    done, stops = len(completions[rows[0]]), settings["eos_token_id"]
+    limit, texts = settings["max_new_tokens"] - done, [[*prompts[row], *completions[row]] for row in rows]
+    decoder = Decoder(model, texts, limit, graphs=limit > 8 and _can_capture(model))
+    later, rows, texts = [rows[decoder.rows :]], rows[: decoder.rows], texts[: decoder.rows]
     # The logits processors read earlier tokens. A row is padded with its own first token, which changes no penalty.
-    history = torch.tensor([[prompt[0]] * (decoder.used - len(prompt)) + list(prompt) for prompt in prompts])
-    history = history.to(decoder.logits.device)
-    completions: list[list[int]] = [[] for _ in prompts]
-    rows, alive = list(range(len(prompts))), [True] * len(prompts)
+    width = max(map(len, texts))
+    history = torch.tensor([text[:1] * (width - len(text)) + text for text in texts], device=decoder.logits.device)
+    processors = _processors(settings, stops, width - done, model.device)
+    alive = [True] * len(rows)
     for remaining in reversed(range(limit)):
         scores = decoder.logits.float()
         for processor in processors:
@@ -93,17 +109,21 @@ def _decode(
                 alive[place] = token not in stops and not (has_stopped and has_stopped(completions[rows[place]]))
         if not remaining or not any(alive):
             break
+        if (room := decoder.room()) < sum(alive):
+            put_off = [place for place, goes_on in enumerate(alive) if goes_on][room:]
+            later.append([rows[place] for place in put_off])
+            alive[put_off[0] :] = [False] * (len(alive) - put_off[0])
         history = torch.cat([history, tokens[:, None]], dim=1)
         if order := decoder.keep(alive):
             rows, alive = [rows[at] for at in order], [True] * len(order)
             tokens, history = tokens[order], history[order]
         decoder.step(tokens)
-    return completions
+    return list(filter(None, later))
 
 
 def _can_capture(model: Any) -> bool:
     """A graph needs kernels that don't depend on the data, which rules out routed experts and quantised weights."""
-    dense = not hasattr(model.config, "num_experts_per_tok") and not getattr(model, "is_quantized", False)
+    dense = not any("expert" in name for name, _ in model.named_modules()) and not getattr(model, "is_quantized", False)
     return model.device.type == "cuda" and dense
 
 

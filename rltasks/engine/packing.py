@@ -1,14 +1,16 @@
 """Prompts and their continuations as one row of tokens, with no padding and each distinct prompt once."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache, cached_property, partial
 from os.path import commonprefix
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
-from rltasks.engine.attention import masked_attention, model_inputs
+from rltasks.engine.attention import Rule, additive, masked_attention
+from rltasks.engine.hooks import model_inputs
+from rltasks.engine.recurrent import Mixer, Scan
 
 BUCKET_SLACK = 1.35  # padding may multiply a bucket's attention work by this much
 BUCKET_FLOOR = 20_000  # and add this many query-key pairs, which cost less than another call
@@ -32,7 +34,7 @@ def _gather(tensor: torch.Tensor, index: torch.Tensor) -> torch.Tensor:
 
 
 class Packing:
-    """Tokens in one row, and the attention on them.
+    """Tokens in one row, and the layout that mixes them as if each continuation stood alone after its prefix.
 
     The start that all prefixes share comes first, then the rest of each distinct prefix, then every continuation.
     """
@@ -40,46 +42,57 @@ class Packing:
     def __init__(
         self, prefixes: Sequence[Sequence[int]], continuations: Sequence[Sequence[int]], device: torch.device
     ) -> None:
-        self.device = device
         tokens: list[int] = []
-        self._segments: list[_Segment] = []
+        segments: list[_Segment] = []
 
-        def add(run: Sequence[int], prefix: np.ndarray) -> np.ndarray:
+        def add(run: Sequence[int], prefix: np.ndarray) -> _Segment:
             own = np.arange(len(tokens), len(tokens) + len(run))
             tokens.extend(run)
-            places = np.concatenate([prefix, own])
-            if len(own):
-                self._segments.append(_Segment(own, places))
-            return places
+            segments.append(_Segment(own, np.concatenate([prefix, own])))
+            return segments[-1]
 
         keys = [tuple(prefix) for prefix in prefixes]
-        root = add(commonprefix(keys), np.arange(0))  # type: ignore[arg-type]
-        placed = {key: add(key[len(root) :], root) for key in dict.fromkeys(keys)}
+        numbers = {key: at for at, key in enumerate(dict.fromkeys(keys))}
+        root = add(commonprefix(keys), np.arange(0)).keys  # type: ignore[arg-type]
+        distinct, owners = [add(key[len(root) :], root).keys for key in numbers], [numbers[key] for key in keys]
         self.prefix_tokens = len(tokens)
-        self.prefix_places = [placed[key] for key in keys]
-        for run, prefix in zip(continuations, self.prefix_places, strict=True):
-            add(run, prefix)
-        self.tokens = self._tensor(np.array(tokens))
-        self.positions = self._tensor(
-            np.concatenate([np.arange(len(keys) - len(own), len(keys)) for own, keys in self._segments])
-        )
+        rows = [add(run, distinct[owner]) for run, owner in zip(continuations, owners, strict=True)]
+        self.places = [row.keys for row in rows]  # of each prefix with its continuation
+        positions = np.concatenate([np.arange(len(keys) - len(own), len(keys)) for own, keys in segments])
+        self.tokens, self.positions = (torch.as_tensor(array, device=device) for array in (np.array(tokens), positions))
+        # By device, since a model may be split over several.
+        self._attention = cache(partial(_PackedAttention, [one for one in segments if len(one.own)], positions))
+        self.scan = cache(partial(Scan, distinct, [row.own for row in rows], owners))
+
+    def inputs(self) -> dict[str, Any]:
+        return model_inputs(self, self.tokens[None], self.positions[None])
+
+    def attend(self, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, rule: Rule) -> torch.Tensor:
+        query, key, value = (tensor.squeeze(0).transpose(0, 1) for tensor in (query, key, value))
+        attention, size = self._attention(query.device), query.shape[-1]
+        fits = rule.fusable and query.dtype != torch.float32 and size % 8 == 0 and value.shape[-1] == size <= 256
+        if (
+            fits
+            and query.is_cuda
+            and not torch.version.hip
+            and torch.cuda.get_device_capability(query.device) >= (8, 0)
+        ):
+            return attention.flash(query, key, value, rule)[None]
+        return attention.in_buckets(query, key, value, rule)[None]
+
+    def recur(self, mixer: Mixer, hidden: torch.Tensor) -> torch.Tensor:
+        return self.scan(hidden.device).run(mixer, hidden)[0]
+
+
+class _PackedAttention:
+    """Attention over a packing's segments on one device. Tensors have the shape (tokens, heads, size)."""
+
+    def __init__(self, segments: Sequence[_Segment], positions: np.ndarray, device: torch.device) -> None:
+        self.device, self._segments = device, segments
+        self.positions = self._tensor(positions)
         self._masks: dict[tuple[int | None, torch.dtype], list[torch.Tensor]] = {}
 
-    def inputs(self, config: Any) -> dict[str, Any]:
-        return model_inputs(config, self, self.tokens[None], self.positions[None])
-
-    def attend(
-        self, layer: int, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scale: float, window: int | None
-    ) -> torch.Tensor:
-        query, key, value = (tensor.squeeze(0).transpose(0, 1) for tensor in (query, key, value))
-        flash = query.is_cuda and query.dtype != torch.float32 and query.shape[-1] % 8 == 0 and query.shape[-1] <= 256
-        if flash and not torch.version.hip and torch.cuda.get_device_capability(query.device) >= (8, 0):
-            return self._attend_flash(query, key, value, scale, window)[None]
-        return self._attend_in_buckets(query, key, value, scale, window)[None]
-
-    def _attend_flash(
-        self, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scale: float, window: int | None
-    ) -> torch.Tensor:
+    def flash(self, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, rule: Rule) -> torch.Tensor:
         """Use a variable-length kernel, with no mask. Its causal rule aligns a segment's last query and last key."""
         keys, *bounds = self._flash_arguments
         return torch.ops.aten._flash_attention_forward(
@@ -90,9 +103,9 @@ class Packing:
             dropout_p=0.0,
             is_causal=True,
             return_debug_mask=False,
-            scale=scale,
-            window_size_left=window - 1 if window else None,
-            window_size_right=0 if window else None,
+            scale=rule.scale,
+            window_size_left=rule.window - 1 if rule.window else None,
+            window_size_right=0 if rule.window else None,
         )[0]
 
     @cached_property
@@ -102,18 +115,16 @@ class Packing:
         index = self._tensor(np.concatenate([segment.keys for segment in self._segments]))
         return index, starts[0], starts[1], max(queries), max(keys)
 
-    def _attend_in_buckets(
-        self, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scale: float, window: int | None
-    ) -> torch.Tensor:
+    def in_buckets(self, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, rule: Rule) -> torch.Tensor:
         """Without the flash kernel, pad segments of similar length into a batch, for attention alone."""
-        buckets, back = self._buckets
+        (buckets, back), window = self._buckets, rule.window
         if (window, query.dtype) not in self._masks:
             hidden = [(bucket.distance < 0) | (bucket.distance >= (window or 2**30)) for bucket in buckets]
-            self._masks[window, query.dtype] = [query.new_zeros(h.shape).masked_fill(h, -torch.inf) for h in hidden]
+            self._masks[window, query.dtype] = [additive(one, query.dtype) for one in hidden]
 
         outputs = []
         for (queries, keys, _), mask in zip(buckets, self._masks[window, query.dtype], strict=True):
-            output = masked_attention(_gather(query, queries), _gather(key, keys), _gather(value, keys), mask, scale)
+            output = masked_attention(_gather(query, queries), _gather(key, keys), _gather(value, keys), mask, rule)
             outputs.append(output.transpose(1, 2).flatten(0, 1))
         return torch.cat(outputs).index_select(0, back)
 
@@ -129,7 +140,7 @@ class Packing:
                 groups.append([])
                 real, widest = len(segment.own) * len(segment.keys), len(segment.keys)
             groups[-1].append(segment)
-        buckets, back, done = [], np.empty(len(self.tokens), dtype=np.int64), 0
+        buckets, back, done = [], np.empty(len(self.positions), dtype=np.int64), 0
         for group in groups:
             queries, keys = (self._padded(part) for part in zip(*group, strict=True))
             for row, segment in enumerate(group):

@@ -1,11 +1,16 @@
-"""Replies from an OpenAI-compatible server. The `openai` client retries network and HTTP errors."""
+"""Replies from an OpenAI-compatible server."""
 
 import json
+import logging
 import os
+import random
+import re
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
 from queue import SimpleQueue
 from typing import Any
 from urllib.parse import urlsplit
@@ -21,9 +26,16 @@ from rltasks.evaluation.options import Options
 from rltasks.scoring.stopping import cut_at_stop, kept_part
 from rltasks.settings import Settings
 
+logger = logging.getLogger(__name__)
+
+RETRIED = (408, 409, 429)  # and every status from 500 up
+FIRST_PAUSE, LONGEST_PAUSE = 0.5, 8.0  # seconds between tries
+LONGEST_ASKED_PAUSE = 3600.0  # the client's own retries would ignore a `Retry-After` above two minutes
 MAX_FAILURES = 50  # problems that may fail in a row before the evaluation stops
 SHUTDOWN_SECONDS = 10.0  # how long an interrupted evaluation waits for the requests in flight
 MAX_STOPS = 4  # the most stop strings that OpenAI's API takes
+_LIMIT_NAMES = ("max_tokens", "max_completion_tokens")
+_REJECTION = re.compile(r"support|unknown|unrecogni|unexpected|extra|must be|permitted|allowed|deprecated", re.I)
 _FAILED_FINISH_REASONS = ("error", "abort", "content_filter", "insufficient_system_resource")
 
 
@@ -43,6 +55,7 @@ class Endpoint:
         if not (self.key.isascii() and self.key.isprintable()):
             raise ConfigError(f"{self.variable} holds characters that no key has.")
         self.reached = False
+        self._announced = 0.0  # the end of the last long pause that the user was told of
         by_openai = urlsplit(str(options.base_url)).hostname == "api.openai.com" and not template
         body = {
             "model": options.model,
@@ -59,9 +72,9 @@ class Endpoint:
     def __call__(self, episodes: Sequence[Episode]) -> Batches:
         options = self.options
         client = openai.OpenAI(
-            base_url=options.base_url, api_key=self.key or "none", timeout=options.timeout, max_retries=options.retries
+            base_url=options.base_url, api_key=self.key or "none", timeout=options.timeout, max_retries=0
         )
-        waiting = deque(episodes)
+        waiting, self._stopping = deque(episodes), threading.Event()
         arrived: SimpleQueue[tuple[Episode, Reply] | Exception] = SimpleQueue()
         failing: set[int] = set()
         threads = [
@@ -85,6 +98,7 @@ class Endpoint:
                         raise TaskError(f"Stopped, as {MAX_FAILURES} problems in a row failed: {outcome[1].error}")
         finally:
             waiting.clear()
+            self._stopping.set()
             deadline = time.monotonic() + SHUTDOWN_SECONDS
             for thread in filter(threading.Thread.is_alive, threads):  # so that their replies are saved
                 thread.join(max(deadline - time.monotonic(), 0))
@@ -110,22 +124,44 @@ class Endpoint:
         else:
             messages = [*episode.sample.prompt, *episode.transcript.messages()]
             path, body = "/chat/completions", {**self.body, "messages": messages}
+        failure, pause = Reply(error="The evaluation stopped."), 0.0
         for tries in range(self.options.retries + 1):
-            if tries:
-                time.sleep(min(0.1 * 2**tries, 8))
+            if self._stopping.wait(pause):
+                break
+            pause = min(FIRST_PAUSE * 2**tries, LONGEST_PAUSE) * random.uniform(0.75, 1)
             try:
                 # The client's typed methods spend longer converting types than on the rest of a request.
                 text = client.post(path, body=body, cast_to=str)
             except openai.APIError as error:
-                return self._refused(error)
+                status = getattr(error, "status_code", None)
+                if tries == self.options.retries or not (status is None or status >= 500 or status in RETRIED):
+                    return self._refused(error)
+                pause = self._asked_pause(error) or pause
+                continue
             self.reached = True
             try:
                 reply = _parse(json.loads(text), self.options.max_completion_length)
             except (ValueError, LookupError, TypeError, AttributeError):
+                failure = Reply(error=self._redact(f"The response holds no completion: {text}"))
                 continue
             stopped = any(stop in reply.text for stop in self.stops)
             return reply._replace(text=cut_at_stop(reply.text, self.stops), truncated=False) if stopped else reply
-        return Reply(error=self._redact(f"The response holds no completion: {text}"))
+        return failure
+
+    def _asked_pause(self, error: openai.APIError) -> float:
+        """Return the seconds that the server's `Retry-After` header asks for, or 0."""
+        headers, seconds = error.response.headers if isinstance(error, openai.APIStatusError) else {}, 0.0
+        with suppress(KeyError, ValueError):
+            seconds = parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time()
+        for name, unit in (("retry-after", 1), ("retry-after-ms", 1e-3)):
+            with suppress(KeyError, ValueError):
+                seconds = float(headers[name]) * unit
+        if seconds > LONGEST_ASKED_PAUSE:
+            raise TaskError(f"The server asks to wait {seconds / 3600:.1f} hours. Run this again then, to resume.")
+        if seconds > LONGEST_PAUSE and time.monotonic() > self._announced:
+            self._announced = time.monotonic() + seconds
+            logger.warning(f"Waiting {seconds:.0f} s, as the server asks.")
+        return max(0.0, seconds)
 
     def _refused(self, error: openai.APIError) -> Reply:
         """Return a failed reply for this error, or raise if every other request would fail in the same way."""
@@ -136,7 +172,26 @@ class Endpoint:
             raise ConfigError(f"Check the model's name, and the address {url}: most end in /v1. {reason}") from None
         if type(error.__cause__).__name__ == "ConnectError" and not self.reached:  # of httpx, or of its successor
             raise TaskError(f"Can't connect to {url}: {error.__cause__}") from None
+        if not self.reached and (name := self._rejected_parameter(error)):
+            fix: dict[str, Any] = {name: None}
+            if other := next((one for one in _LIMIT_NAMES if one != name and name in _LIMIT_NAMES), None):
+                fix[other] = self.body[name]
+            raise ConfigError(
+                f"The server rejects the parameter `{name}`. Give it another value, or send the request without it: "
+                f"--extra-body '{json.dumps(fix)}'. {reason}"
+            ) from None
         return Reply(error=reason)
+
+    def _rejected_parameter(self, error: openai.APIError) -> str | None:
+        """Return the parameter that an error blames, unless the prompt's length is the real cause."""
+        text = str(error)
+        if getattr(error, "status_code", None) not in (400, 422) or re.search(r"context|prompt.{0,40}long", text, re.I):
+            return None
+        names = [name for name in self.body if name != "model"]
+        if error.param in names:
+            return error.param
+        named = re.search(rf"\b({'|'.join(map(re.escape, names))})\b", text) if names else None
+        return named[0] if named and _REJECTION.search(text) else None
 
     def _redact(self, text: str) -> str:
         """Servers quote the key in their errors, and errors are written to disk."""

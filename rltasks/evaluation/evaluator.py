@@ -85,6 +85,9 @@ def evaluate(
     model_revision: str | None = None,
     trust_remote_code: bool | None = None,
     batch_size: int | None = None,
+    max_model_len: int | None = None,
+    gpu_memory_utilization: float | None = None,
+    tensor_parallel_size: int | None = None,
     base_url: str | None = None,
     api_key_env: str | None = None,
     concurrency: int | None = None,
@@ -116,6 +119,9 @@ def evaluate(
         model_revision: A branch, tag or commit on the Hub. Default: the recipe's, unless `model` is given.
         trust_remote_code: Whether the model's repository may run its own code. Default: the recipe's, or False.
         batch_size: How many completions a local model generates at once. Default: 128, or 2,048 for vLLM.
+        max_model_len: vLLM's context length. Default: the model's, or the longest that fits in memory.
+        gpu_memory_utilization: The share of each GPU's memory that vLLM takes. Default: 0.9.
+        tensor_parallel_size: The number of GPUs that vLLM splits the model over. Default: 1.
         base_url: The address of an OpenAI-compatible endpoint, such as "http://127.0.0.1:8000/v1".
         api_key_env: The environment variable that holds the endpoint's key. Default: OPENAI_API_KEY, if it is set.
         concurrency: The number of requests in flight. Default: 16.

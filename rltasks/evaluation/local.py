@@ -16,6 +16,7 @@ from transformers.utils import find_adapter_config_file
 from rltasks.chat.template import Template, load_tokenizer
 from rltasks.engine.context import context_length
 from rltasks.engine.generation import generate_completions
+from rltasks.engine.loading import model_class
 from rltasks.engine.precision import suits_bf16
 from rltasks.episodes.tokens import TokenPolicy
 from rltasks.errors import ConfigError, require
@@ -25,6 +26,8 @@ from rltasks.task import stable_hash
 Generate = Callable[[list[list[int]]], list[list[int]]]
 
 BATCH_SIZES = {"transformers": 128, "vllm": 2048}
+# A length of -1 is the model's own, or the longest that fits in memory if that is less.
+VLLM_DEFAULTS = {"max_model_len": -1, "gpu_memory_utilization": 0.9, "tensor_parallel_size": 1}
 VLLM_LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
 
 
@@ -32,10 +35,14 @@ class LocalModel:
     def __init__(self, options: Options) -> None:
         self.options = options
         self.named = isinstance(options.model, str)
-        usable = self.named and torch.cuda.is_available() and find_spec("vllm")
+        # Count GPUs without starting CUDA, which would make it unusable in the processes that vLLM forks.
+        os.environ.setdefault("PYTORCH_NVML_BASED_CUDA_CHECK", "1")
+        usable = self.named and find_spec("vllm") and torch.cuda.device_count()
         self.kind = options.backend or ("vllm" if usable else "transformers")
         if self.kind == "vllm":
             require("vllm", "vllm")
+        elif given := [name for name in VLLM_DEFAULTS if getattr(options, name) is not None]:
+            raise ConfigError(f"`{given[0]}` is a setting of vLLM, and this evaluation runs on transformers.")
         self.name = options.model if self.named else options.model.name_or_path
         self.hub: dict[str, Any] = {"revision": options.model_revision, "trust_remote_code": options.trust_remote_code}
         self.adapter: dict[str, Any] | None = None
@@ -103,7 +110,7 @@ class LocalModel:
     def _load(self) -> Any:
         on_cpu = not torch.accelerator.is_available()
         best = "bfloat16" if suits_bf16(on_cpu) else "float32"
-        model = transformers.AutoModelForCausalLM.from_pretrained(
+        model = model_class(transformers.AutoConfig.from_pretrained(self.base, **self.base_hub)).from_pretrained(
             self.base,
             dtype=best if self.options.dtype == "auto" else self.options.dtype,
             device_map=None if on_cpu else "auto",
@@ -130,7 +137,8 @@ class LocalModel:
             local = Path(self.name).is_dir()
             folder = self.name if local else snapshot_download(self.name, revision=options.model_revision)
             request = LoRARequest("adapter", 1, folder)
-        engine = LLM(self.base, dtype=options.dtype, seed=seed, enable_prefix_caching=True, **self.base_hub, **lora)
+        sizes = {name: getattr(options, name) or default for name, default in VLLM_DEFAULTS.items()}
+        engine = LLM(self.base, dtype=options.dtype, seed=seed, **sizes, **self.base_hub, **lora)
         template.also_stop_at(engine.llm_engine.model_config.try_get_generation_config().get("eos_token_id"))
         stops = template.text_stop_strings
         sampling = SamplingParams(

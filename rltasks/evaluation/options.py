@@ -34,6 +34,9 @@ class Options:
     model_revision: str | None = _option(None, str, "a branch, tag or commit on the Hub")
     trust_remote_code: bool = _option(False, bool, "let the model's repository run its own code")
     batch_size: int | None = _option(None, int, "samples that a local model generates at once")
+    max_model_len: int | None = _option(None, int, "vLLM's context (default: the model's, or the most that fits)")
+    gpu_memory_utilization: float | None = _option(None, float, "vLLM's share of each GPU's memory (default: 0.9)")
+    tensor_parallel_size: int | None = _option(None, int, "GPUs that vLLM splits the model over (default: 1)")
     base_url: str | None = _option(None, str, "an OpenAI-compatible endpoint, such as http://127.0.0.1:8000/v1")
     api_key_env: str | None = _option(None, str, "the variable that holds its key (default: OPENAI_API_KEY, if set)")
     concurrency: int = _option(16, int, "requests in flight (default: 16)")
@@ -68,8 +71,11 @@ class Options:
         check_number("retries", self.retries, most=100, whole=True)
         check_number("timeout", self.timeout, least=0.001)
         check_names("dtype", [self.dtype], DTYPES)
-        if self.batch_size is not None:
-            check_number("batch_size", self.batch_size, least=1, whole=True)
+        for name in ("batch_size", "max_model_len", "tensor_parallel_size"):
+            if getattr(self, name) is not None:
+                check_number(name, getattr(self, name), least=1, whole=True)
+        if self.gpu_memory_utilization is not None:
+            check_number("gpu_memory_utilization", self.gpu_memory_utilization, least=0.01, most=1)
         if not isinstance(self.extra_body, Mapping | None):
             raise ConfigError(f"`extra_body` must be a JSON object, not {self.extra_body!r}.")
         if self.backend:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from accelerate import PartialState
 from accelerate.utils import gather_object
 from datasets import Dataset
 from transformers import PreTrainedTokenizerBase, TrainerCallback
@@ -26,14 +27,24 @@ class SavedStream(TrainerCallback):
 
     def __init__(self, stream: Stream) -> None:
         self.stream = stream
+        self._saved: Path | None = None  # the checkpoint that the trainer is about to complete
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         if control.should_save:  # save before the trainer does, so that no complete checkpoint lacks the stream
-            self.on_save(args, state, control)
+            self.save_ahead(args, state)
+
+    def save_ahead(self, args: Any, state: Any) -> None:
+        if self._saved != (checkpoint := checkpoint_folder(args, state)):
+            self.save(checkpoint)
+            self._saved = checkpoint
 
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        if state.is_world_process_zero:
-            self.stream.save(checkpoint_folder(args, state))
+        self.save_ahead(args, state)
+        self._saved = None
+
+    def save(self, checkpoint: Path) -> None:
+        if PartialState().is_main_process:
+            self.stream.save(checkpoint)
 
     def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self.stream.sampler.prefetcher.discard()

@@ -1,21 +1,37 @@
 """Turning a recipe's keys into TRL's `GRPOConfig` and `ModelConfig`, with defaults that fit the machine."""
 
 import enum
+import math
+import os
 import re
 import typing
 from collections.abc import Collection, Mapping
-from dataclasses import fields
+from dataclasses import dataclass, fields
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import torch
-from trl import GRPOConfig, ModelConfig
+from trl import AsyncGRPOConfig, GRPOConfig, ModelConfig
 
 from rltasks.engine.precision import suits_bf16
-from rltasks.errors import ConfigError, check_names
+from rltasks.errors import ConfigError, check_names, check_number
 from rltasks.training.regrouping import KNOWN_LOSSES
 
-_FIELDS = {field.name: field for config in (GRPOConfig, ModelConfig) for field in fields(config) if field.init}
+
+@dataclass
+class _Own:
+    """The keys that choose among TRL's settings."""
+
+    asynchronous: bool = False
+    rollouts_per_step: int | None = None  # on all GPUs together
+
+
+_KEYS = {  # by the value of `asynchronous`
+    asynchronous: {field.name: field for config in (kind, ModelConfig, _Own) for field in fields(config) if field.init}
+    for asynchronous, kind in ((False, GRPOConfig), (True, AsyncGRPOConfig))
+}
+_FIELDS = _KEYS[True] | _KEYS[False]
 _KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 
 # TRL checks these only when it first uses them, after the model has loaded.
@@ -32,12 +48,13 @@ _CHOICES = {
 _BUILT_IN = re.compile(
     r"model_name_or_path|model_revision|use_peft|use_rslora|use_dora|lora_(?!dropout)\w+|load_in_\w+|bnb_\w+"
     r"|use_bnb_nested_quant|optim|optim_args|optim_target_modules|use_adaptive_entropy|metric_for_best_model"
-    r"|greater_is_better"
+    r"|greater_is_better|asynchronous"
 )
 _BATCH_KEYS = (
     *("per_device_train_batch_size", "gradient_accumulation_steps", "num_generations", "num_iterations"),
-    *("generation_batch_size", "steps_per_generation"),
+    *("generation_batch_size", "steps_per_generation", "rollouts_per_step"),
 )
+_SYNCHRONOUS = ("rollouts_per_step", "load_in_4bit", "load_in_8bit", "attn_implementation")
 _SCHEDULES_WITH_STATE = ("reduce_lr_on_plateau", "greedy")
 
 
@@ -47,6 +64,10 @@ def check_options(options: Mapping[str, Any], other_keys: Collection[str] = ()) 
     if not options.get("model_name_or_path"):
         raise ConfigError("The recipe needs `model_name_or_path`.")
     checked = {key: _convert(key, value) for key, value in options.items()}
+    asynchronous = bool(checked.get("asynchronous"))
+    if foreign := [key for key in checked if key not in _KEYS[asynchronous] or (asynchronous and key in _SYNCHRONOUS)]:
+        need = "doesn't apply with" if asynchronous else "needs"
+        raise ConfigError(f"`{foreign[0]}` {need} `asynchronous: true`.")
     for key, value in checked.items():
         choices = _CHOICES.get(key) or _FIELDS[key].metadata.get("choices")
         if choices and isinstance(value, str):
@@ -58,7 +79,12 @@ def _convert(key: str, value: Any) -> Any:
     hint = _FIELDS[key].type
     kinds = typing.get_args(hint) if type(hint).__name__ in ("UnionType", "_UnionGenericAlias") else (hint,)
     plain = [kind for kind in kinds if kind is not type(None)]
-    if value is None or key == "resume_from_checkpoint" or isinstance(hint, str):
+    if (
+        value is None
+        or key == "resume_from_checkpoint"
+        or (key, value) == ("use_vllm", "auto")
+        or isinstance(hint, str)
+    ):
         return value
     if value is False and str in plain and bool not in plain:
         return "none" if key in ("scale_rewards", "report_to") else "no"  # YAML reads `eval_strategy: no` as false
@@ -99,7 +125,24 @@ def check_resumable(before: Mapping[str, Any], now: Mapping[str, Any], checkpoin
         raise ConfigError("\n".join([f"Can't resume from {checkpoint} with these changes.", *changes, remedy]))
 
 
-def build_configs(options: Mapping[str, Any]) -> tuple[GRPOConfig, ModelConfig]:
+def batch_sizes(options: Mapping[str, Any], ranks: int) -> dict[str, int]:
+    """Return the sizes that give `rollouts_per_step` on this many ranks, unless the accumulation is set by hand."""
+    rollouts, most = options["rollouts_per_step"], options.get("per_device_train_batch_size") or 8
+    check_number("rollouts_per_step", rollouts, least=1, whole=True)
+    check_number("per_device_train_batch_size", most, least=1, whole=True)
+    if options.get("gradient_accumulation_steps"):
+        return {}
+    if rollouts % ranks:
+        fitting = math.lcm(ranks, options.get("num_generations") or 8)
+        raise ConfigError(
+            f"`rollouts_per_step` ({rollouts}) can't be divided among {ranks} processes. Set it to a multiple of "
+            f"{fitting}, such as {-(-rollouts // fitting) * fitting}."
+        )
+    size = max(size for size in range(1, min(most, rollouts) + 1) if rollouts // ranks % size == 0)
+    return {"per_device_train_batch_size": size, "gradient_accumulation_steps": rollouts // ranks // size}
+
+
+def build_configs(options: Mapping[str, Any]) -> tuple[Any, ModelConfig]:
     """Build both configs from the result of `check_options`."""
     on_cpu = options.get("use_cpu", not torch.accelerator.is_available())
     defaults: dict[str, Any] = {"use_cpu": on_cpu, "report_to": "none", "dataloader_pin_memory": False}
@@ -108,18 +151,22 @@ def build_configs(options: Mapping[str, Any]) -> tuple[GRPOConfig, ModelConfig]:
     if options.get("eval_steps"):
         defaults["eval_strategy"] = "steps"
     given = {**defaults, **options}
+    if given.get("use_vllm") == "auto":
+        given["use_vllm"] = not on_cpu and bool(find_spec("vllm"))
+    if given.get("rollouts_per_step") is not None:
+        given |= batch_sizes(given, int(os.environ.get("WORLD_SIZE", 1)))
     if "activation_checkpointing" in _FIELDS and "gradient_checkpointing" in given:
         given.setdefault("activation_checkpointing", given.pop("gradient_checkpointing"))  # transformers renamed it
     try:
         args, model = (
             config(**{field.name: given[field.name] for field in fields(config) if field.name in given})
-            for config in (GRPOConfig, ModelConfig)
+            for config in (AsyncGRPOConfig if given.get("asynchronous") else GRPOConfig, ModelConfig)
         )
     except (ValueError, TypeError) as error:
         raise ConfigError(f"TRL rejects the recipe: {error}") from error
     args.model_init_kwargs = {
         "revision": model.model_revision,
-        "attn_implementation": model.attn_implementation,
+        **({} if given.get("asynchronous") else {"attn_implementation": model.attn_implementation}),
         "dtype": model.dtype,
         **(args.model_init_kwargs or {}),
     }

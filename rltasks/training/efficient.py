@@ -14,9 +14,11 @@ from rltasks.engine.patching import replaced
 from rltasks.rewards.functions import infinite_reward
 from rltasks.training import speedups
 from rltasks.training.advantages import weigh
-from rltasks.training.logprobs import packed_logprobs
+from rltasks.training.logprobs import PackedBatch
 from rltasks.training.regrouping import MicroBatch, can_regroup, regroup
 from rltasks.training.resuming import Resumable
+from rltasks.training.routing import Balance
+from rltasks.training.serving import in_requests
 from rltasks.training.trl_private import TRLAdapter
 from rltasks.training.weights import FullPrecision, thaw_adapter
 from rltasks.training.writing import without_credentials
@@ -30,18 +32,21 @@ class EfficientTrainer(TRLAdapter, FullPrecision, Resumable):
     """The part of `rltasks.GRPOTrainer` that needs no environment."""
 
     args: Any
-    weighs_shaping = True  # tells an environment's reward functions that this trainer corrects the advantages itself
+    router_aux_loss_coef: float
 
     def __init__(self, model: Any, **kwargs: Any) -> None:
         thaw_adapter(model)
         super().__init__(model, **kwargs)
         self.args = without_credentials(self.args)
+        if client := self.use_vllm and getattr(self.vllm_generation, "vllm_client", None):
+            client.generate = partial(in_requests, client.generate)
         self.has_stopped: HasStopped = None
         self._rewards = torch.empty(0)  # of the last generation batch on all ranks, by rollout and function
         self._reported: set[str] = set()
         self._planned: deque[MicroBatch] = deque()
         self._micro_steps = (-1, 0)  # an optimizer step, and how many of its micro-batches have run
         self._deferring_logprobs = False
+        self._balance: Balance | None = None  # of the planned micro-batches, if they are regrouped and have experts
         # In evaluation mode on a CPU, bitsandbytes repacks 4-bit weights for good, into a form that passes no gradient.
         for module in self.model.modules():
             if hasattr(module, "support_avx512bf16_for_cpu"):
@@ -134,12 +139,25 @@ class EfficientTrainer(TRLAdapter, FullPrecision, Resumable):
                 model, input_ids, attention_mask, logits_to_keep, batch_size, compute_entropy, **options
             )
         temperature = None if speedups.has_entropy_bonus(self) or speedups.is_sharded(self) else self.temperature
-        compute = partial(packed_logprobs, model, self.accelerator.unwrap_model(model), logits_to_keep, temperature)
-        tensors = [tensor for tensor in (input_ids, attention_mask, options.get("sampling_mask")) if tensor is not None]
-        with self.accelerator.autocast():
-            chunks = map(compute, *(tensor.split(batch_size or len(input_ids)) for tensor in tensors))
-            log_probs, entropies = zip(*chunks, strict=True)
-        return torch.cat(log_probs), torch.cat(entropies) if compute_entropy else None, None
+        unwrapped, routed = self.accelerator.unwrap_model(model), bool(options.get("compute_aux_loss"))
+        extra = {"output_router_logits": False} if self.aux_loss_enabled else {}
+        results, losses, size = [], [], batch_size or len(input_ids)
+        for rows in (slice(start, start + size) for start in range(0, len(input_ids), size)):
+            batch = PackedBatch(input_ids[rows], attention_mask[rows], logits_to_keep, whole=routed)
+            support = None if options.get("sampling_mask") is None else options["sampling_mask"][rows]
+
+            def forward(packed: PackedBatch, own: PackedBatch = batch, support: Any = support) -> Any:
+                with self.accelerator.autocast():
+                    return packed.logprobs(model, unwrapped, temperature, support if packed is own else None, **extra)
+
+            if routed:
+                balance = (self.model.training and self._balance) or Balance.alone(len(batch.scored))
+                result, loss = balance.run(unwrapped, batch, forward)
+                losses.append(loss)
+            results.append(result if routed else forward(batch))
+        log_probs, entropies = zip(*results, strict=True)
+        aux_loss = torch.stack(losses).mean() if routed else None
+        return torch.cat(log_probs), torch.cat(entropies) if compute_entropy else None, aux_loss
 
     def next_micro_batch(self, generation_batch: Any) -> dict[str, Any]:
         inputs = super().next_micro_batch(generation_batch)
@@ -160,20 +178,33 @@ class EfficientTrainer(TRLAdapter, FullPrecision, Resumable):
         accumulation = getattr(self, "current_gradient_accumulation_steps", self.args.gradient_accumulation_steps)
         batches = self.remaining_micro_batches()[: accumulation - done % accumulation]
         regrouped = None if speedups.why_not_regroup(self) else self._regroup(batches)
+        self._balance = None
         if regrouped is None:
             return [MicroBatch(batch, 1.0) for batch in batches]
         empty = [MicroBatch({}, 0)] * (len(batches) - len(regrouped))  # first, since the last synchronises gradients
-        return empty + send_to_device(regrouped, self.accelerator.device)
+        regrouped = send_to_device(regrouped, self.accelerator.device)
+        if self.aux_loss_enabled:
+            ranks, add_up = self.accelerator.num_processes, partial(self.accelerator.reduce, reduction="sum")
+            self._balance = Balance([inputs for inputs, _ in regrouped], ranks * len(batches), ranks, add_up)
+        return empty + regrouped
 
     def _regroup(self, batches: list[dict[str, Any]]) -> list[MicroBatch] | None:
         own = send_to_device(batches, "cpu") if all(map(can_regroup, batches)) else None
         ranks, rank, shared = gather_object([own]), self.accelerator.process_index, self._shares_prompts()
-        if not own:
+        if not own or (self.aux_loss_enabled and not all(ranks)):
             return None
         if not all(ranks) or (not shared and len({each[0]["prompt_ids"].shape[1] for each in ranks}) > 1):
             ranks, rank = [own], 0  # rollouts must keep their rank's padding, so each rank regroups only its own
         keep_count = self.is_deepspeed_enabled or len(ranks) < self.accelerator.num_processes
-        return regroup(ranks, rank, self.loss_type, shared=shared, skip=self._skips_rollouts(), keep_count=keep_count)
+        return regroup(
+            ranks,
+            rank,
+            self.loss_type,
+            shared=shared,
+            skip=self._skips_rollouts(),
+            keep_count=keep_count,
+            twice=self.aux_loss_enabled,
+        )
 
     def compute_loss(self, model: Any, inputs: dict[str, Any], *args: Any, **kwargs: Any) -> torch.Tensor:
         if not (scale := inputs.get(_SCALE, 1)):
@@ -184,5 +215,9 @@ class EfficientTrainer(TRLAdapter, FullPrecision, Resumable):
             """TRL's metrics gather a value per rollout and ignore NaN. Regrouped ranks hold different numbers."""
             return gather(pad(values, pad_index=torch.nan) if values.dim() else values)
 
-        with replaced(self.accelerator, gather=gather if speedups.why_not_regroup(self) else gather_uneven):
+        share = self._balance.weight / scale if self._balance and self.model.training else 1  # of the auxiliary loss
+        with (
+            replaced(self.accelerator, gather=gather if speedups.why_not_regroup(self) else gather_uneven),
+            replaced(self, router_aux_loss_coef=self.router_aux_loss_coef * share),
+        ):
             return super().compute_loss(model, inputs, *args, **kwargs) * scale

@@ -1,4 +1,4 @@
-"""The environment's side of a training run: playing batches, evaluating on held-out problems and logging both."""
+"""The environment's side of a training run: playing groups, evaluating on held-out problems and logging both."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -11,30 +11,27 @@ from rltasks.engine.context import counts_padding
 from rltasks.environment import Environment
 from rltasks.episodes.episode import Episode
 from rltasks.episodes.loop import play_to_end
-from rltasks.episodes.tokens import TokenPolicy
+from rltasks.episodes.tokens import Generate, TokenPolicy
 from rltasks.evaluation.runner import attempts_at, run_attempts
 from rltasks.evaluation.statistics import summarise
 from rltasks.problems.sampler import Sample
 from rltasks.training.arguments import prompt_room
 from rltasks.training.callback import SavedStream
-from rltasks.training.checkpoints import check_not_superseded, checkpoint_folder, find_checkpoint, is_path, step_of
+from rltasks.training.checkpoints import check_not_superseded, find_checkpoint, is_path, step_of
 from rltasks.training.collecting import EpisodeGroup
-from rltasks.training.efficient import EfficientTrainer
 from rltasks.training.folder import check_free, claim
-from rltasks.training.ranks import BatchFunction, from_leader
-from rltasks.training.replay import ReplayBuffer
+from rltasks.training.ranks import from_leader
 from rltasks.training.runlog import RunLog
 
 
 class EnvironmentRun(SavedStream):
-    """The trainer calls `open_folder`, `play_batch` and `evaluate` on the first rank. The rest is a callback."""
+    """The trainer calls `open_folder` and `evaluate` on the first rank. The rest is a callback on all ranks."""
 
-    def __init__(self, trainer: EfficientTrainer, env: Environment, template: Template, context: int | None) -> None:
+    def __init__(self, trainer: Any, env: Environment, template: Template, context: int | None) -> None:
         super().__init__(env.stream(template))
         self.trainer, self.env, self.template, self.context = trainer, env, template, context
         self.stream.sampler.limit_prompts(prompt_room(context, trainer.args), template)
         self.log = RunLog(trainer.args.output_dir)
-        self.replay = ReplayBuffer(trainer.accelerator, trainer.args.seed) if env.settings.replay else None
         self._evaluated_at: int | None = None
 
     def open_folder(self, resume: Any, until: ExitStack) -> str | None:
@@ -47,52 +44,34 @@ class EnvironmentRun(SavedStream):
             check_not_superseded(checkpoint, self.log.last_step(), self.trainer.args.max_steps)
         return checkpoint
 
-    def play_batch(self, count: int, generate: BatchFunction) -> list[Episode]:
-        """Return the rollouts of the next generation batch, which has `count` groups."""
-        trainer, stream = self.trainer, self.stream
-        number, step = trainer.generation_batch_number(), trainer.state.global_step
-        with self.log.timing("draw"):
-            groups = self._play_groups(generate, stream.batch(number, step, count), trainer.num_generations)
-            stream.observe(number, scores := [group.scores for group in groups])
-        self.log.add_batch(step + 1, groups)
-        if stream.sampler.skipped["too_long"]:
-            self.log.warn(f"Prompts of more than {stream.sampler.max_prompt_tokens:,} tokens are left out.")
-        metrics = stream.metrics(scores)
-        for name, value in {**metrics, "rollouts": self.log.rollouts}.items():
-            trainer.log_batch_metric(name, value)
-        return [episode for group in groups for episode in group.episodes]
-
-    def _play_groups(self, generate: BatchFunction, samples: Sequence[Sample], size: int) -> list[EpisodeGroup]:
-        def timed(prompts: list[list[int]]) -> tuple[list[list[int]], Any]:
-            with self.log.timing("generate"):
-                rows = generate(prompts)
-            return [tokens for tokens, _ in rows], None if rows[0][1] is None else [extras for _, extras in rows]
-
-        prompts = self.template.encode([str(sample.prompt) for sample in samples])
-        context, longest, limit = self.context, max(map(len, prompts)), self.trainer.max_completion_length
+    def play(self, samples: Sequence[Sample], generate: Generate) -> list[EpisodeGroup]:
+        """Play a group of rollouts on each problem."""
+        args, prompts = self.trainer.args, self.template.encode([str(sample.prompt) for sample in samples])
+        context, longest, limit = self.context, max(map(len, prompts)), args.max_completion_length
         if context and counts_padding(self.trainer.model.config):  # every prompt is padded to the longest
             context = max(context - longest + min(map(len, prompts)), longest + limit)
         groups = [
-            EpisodeGroup(sample, [Episode.from_tokens(sample, prompt) for _ in range(size)])
+            EpisodeGroup(sample, [Episode.from_tokens(sample, prompt) for _ in range(args.num_generations)])
             for sample, prompt in zip(samples, prompts, strict=True)
         ]
         episodes = [episode for group in groups for episode in group.episodes]
-        policy = TokenPolicy(self.template, timed, limit, None, context)
-        with self.log.timing("score"):
-            play_to_end(self.env.grader, episodes, policy, self.env.settings.max_turns)
+        policy = TokenPolicy(self.template, generate, limit, None, context)
+        play_to_end(self.env.grader, episodes, policy, self.env.settings.max_turns)
         return groups
 
-    def evaluate(self, generate: BatchFunction) -> dict[str, float]:
+    def record(self, step: int, groups: Sequence[EpisodeGroup]) -> None:
+        """Add groups to the run's files and to the trainer's metrics."""
+        self.log.add_batch(step, groups)
+        if self.stream.sampler.skipped["too_long"]:
+            self.log.warn(f"Prompts of more than {self.stream.sampler.max_prompt_tokens:,} tokens are left out.")
+        metrics = self.stream.metrics([group.scores for group in groups])
+        for name, value in {**metrics, "rollouts": self.log.rollouts}.items():
+            self.trainer.log_batch_metric(name, value)
+
+    def evaluate(self, generate: Generate, batch_size: int | None) -> dict[str, float]:
         """Return the metrics on the held-out problems. During training, also log the whole result, once a step."""
-        trainer, args = self.trainer, self.trainer.args
-        batch_size = max(args.generation_batch_size, args.per_device_eval_batch_size * args.world_size)
-        policy = TokenPolicy(
-            self.template,
-            lambda prompts: ([tokens for tokens, _ in generate(prompts)], None),
-            trainer.max_completion_length,
-            None if trainer.use_vllm else batch_size,
-            self.context,
-        )
+        trainer = self.trainer
+        policy = TokenPolicy(self.template, generate, trainer.args.max_completion_length, batch_size, self.context)
         with self.log.timing("evaluate"):
             summary = summarise(run_attempts(self.env, attempts_at(self._held_out), policy))
         if trainer.is_in_train and self._evaluated_at != trainer.state.global_step:
@@ -106,13 +85,17 @@ class EnvironmentRun(SavedStream):
         room = prompt_room(self.context, self.trainer.args)
         return self.env.held_out(self.trainer.eval_size, self.template, room=room)
 
-    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+    def restore(self, checkpoint: Path) -> None:
+        from_leader(lambda: self.stream.load(checkpoint))
+
+    def begin(self, state: Any) -> None:
         if checkpoint := self.trainer.resuming.checkpoint:
-            from_leader(lambda: self.stream.load(Path(checkpoint)))
-            if self.replay:
-                self.replay.load(Path(checkpoint))
+            self.restore(Path(checkpoint))
         if state.is_world_process_zero:
             self.log.start(state.global_step)
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self.begin(state)
         if not state.global_step and not args.eval_on_start:
             self.trainer.evaluate()
 
@@ -121,11 +104,6 @@ class EnvironmentRun(SavedStream):
         self.log.end_batch()
         control.should_evaluate |= control.should_training_stop
 
-    def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        super().on_save(args, state, control)
-        if self.replay:
-            self.replay.save(checkpoint_folder(args, state))
-
     def on_evaluate(self, args: Any, state: Any, control: Any, metrics: dict[str, float], **_: Any) -> None:
         """Save each new best model, whatever `save_steps` says, so that `load_best_model_at_end` can load it."""
         if args.load_best_model_at_end and state.global_step and self.trainer.is_in_train:
@@ -133,7 +111,7 @@ class EnvironmentRun(SavedStream):
             sign = 1 if args.greater_is_better else -1
             if state.best_metric is None or sign * value > sign * state.best_metric:
                 control.should_save = True
-                self.on_save(args, state, control)
+                self.save_ahead(args, state)
 
     def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         super().on_train_end(args, state, control)

@@ -22,6 +22,8 @@ KNOWN_LOSSES = (*ROW_MEAN_LOSSES, *TOKEN_MEAN_LOSSES, *GLOBAL_LOSSES)
 # of the memory of a token's activations.
 SHARED_PROMPT_COST = 1 / 8
 
+ORIGINS = "rltasks_origins"  # a key in a new micro-batch: for each rollout, the number of the one that it came from
+
 _COMPLETION_PADDING = {
     "completion_ids": 0,
     "completion_mask": 0,
@@ -41,6 +43,7 @@ class MicroBatch(NamedTuple):
 
 class _Row(NamedTuple):
     batch: Batch
+    origin: int
     place: int
     prompt: tuple[int, ...]
     length: int
@@ -52,16 +55,25 @@ def can_regroup(batch: Batch) -> bool:
 
 
 def regroup(
-    ranks: Sequence[Sequence[Batch]], rank: int, loss_type: str, *, shared: bool, skip: bool, keep_count: bool
+    ranks: Sequence[Sequence[Batch]],
+    rank: int,
+    loss_type: str,
+    *,
+    shared: bool,
+    skip: bool,
+    keep_count: bool,
+    twice: bool,
 ) -> list[MicroBatch] | None:
     """Return this rank's new micro-batches, given every rank's on the CPU, or None if they would need more memory.
 
     Every rank gets the same number, and none is empty, so that collectives stay in step. With `shared`, a prompt costs
     its tokens once in a micro-batch. `skip` leaves out zero advantages. `keep_count` keeps the number of micro-batches.
+    `twice` says that all but a rank's first will need another forward pass, so regrouping may not be worth it.
     """
     batches = [batch for own in ranks for batch in own]
     size = len(batches[0]["advantages"])
-    rows = [row for batch in batches for row in _rows(batch, skip)]
+    before = [_rows(batch, origin, skip) for origin, batch in enumerate(batches)]
+    rows = [row for own in before for row in own]
     if shared:
         budget = max(batch["prompt_ids"].numel() + batch["completion_ids"].numel() for batch in batches)
         groups = defaultdict(list)
@@ -77,22 +89,29 @@ def regroup(
     bins = _balance(trained, cost, budget, per_rank * len(ranks))
     if per_rank > len(ranks[0]) or bins is None:
         return None
+    if twice and _computed(bins) + _computed(bins[len(ranks) :]) / 3 >= _computed(before):
+        return None
     spare = sorted((row for row in rows if not row.trained), key=lambda row: (not row.length, cost(row, None)))
     bins += [[row] for row in spare[: per_rank * len(ranks) - len(bins)]]
     return [_collate(own, loss_type, size, shared) for own in bins[rank :: len(ranks)]]
 
 
-def _rows(batch: Batch, skip: bool) -> list[_Row]:
+def _rows(batch: Batch, origin: int, skip: bool) -> list[_Row]:
     ids, masks = batch["prompt_ids"].numpy(), batch["prompt_mask"].bool().numpy()
     lengths, advantages = batch["completion_mask"].sum(1).tolist(), batch["advantages"].tolist()
     return [
-        _Row(batch, at, tuple(ids[at][masks[at]].tolist()), length, not skip or bool(length and advantages[at]))
+        _Row(batch, origin, at, tuple(ids[at][masks[at]].tolist()), length, not skip or bool(length and advantages[at]))
         for at, length in enumerate(lengths)
     ]
 
 
 def _packed_cost(row: _Row, previous: _Row | None) -> float:
     return row.length + len(row.prompt) * (SHARED_PROMPT_COST if previous and previous.prompt == row.prompt else 1)
+
+
+def _computed(bins: Sequence[Sequence[_Row]]) -> int:
+    """Return the tokens that go through the model when each bin shares its prompts."""
+    return sum(sum(row.length for row in own) + sum(map(len, {row.prompt for row in own})) for own in bins)
 
 
 def _split(rows: Sequence[_Row], cost: Callable[..., float], capacity: float) -> list[list[_Row]]:
@@ -131,6 +150,7 @@ def _collate(rows: Sequence[_Row], loss_type: str, size: int, shared: bool) -> M
     for key in _COMPLETION_PADDING.keys() & rows[0].batch.keys():
         inputs[key] = pad([row.batch[key][row.place, :width] for row in rows], _COMPLETION_PADDING[key])
     inputs["advantages"] = torch.stack([row.batch["advantages"][row.place] for row in rows])
+    inputs[ORIGINS] = torch.tensor([row.origin for row in rows])
     if loss_type in TOKEN_MEAN_LOSSES:  # each row's normaliser differs, and the loss is linear in its advantage
         inputs["advantages"] = inputs["advantages"] / torch.tensor([_tokens(row.batch) for row in rows])
         return MicroBatch(inputs, _tokens(inputs))

@@ -8,28 +8,31 @@ from typing import Any
 import torch
 from tqdm.auto import tqdm
 from transformers import PrinterCallback, ProgressCallback, TrainerCallback
-from trl import get_peft_config, get_quantization_config
+from trl import AsyncGRPOConfig, get_peft_config, get_quantization_config
 
 from rltasks.environment import Environment
 from rltasks.errors import ConfigError, require
 from rltasks.evaluation.report import write_report
 from rltasks.recipe import OWN_KEYS, Recipe
-from rltasks.training.arguments import training_rows
+from rltasks.training.arguments import epoch_rows
+from rltasks.training.asynchronous.trainer import AsyncGRPOTrainer
 from rltasks.training.checkpoints import find_checkpoint
 from rltasks.training.configs import build_configs, check_options, check_resumable
 from rltasks.training.folder import choose, keep_recipe, recipe_files
 from rltasks.training.ranks import from_leader
 from rltasks.training.trainer import GRPOTrainer
+from rltasks.training.with_environment import WithEnvironment
 from rltasks.workers import cores_per_rank
 
 _SHOWN = ("accuracy", "groups_with_signal", "completions/mean_length")
 
 
-def train(recipe: Recipe, env: Environment) -> GRPOTrainer:
+def train(recipe: Recipe, env: Environment) -> WithEnvironment:
     args, model = build_configs(check_options(recipe.options, OWN_KEYS))
-    training_rows(env, args)  # to refuse a run with no length before the model loads
+    if args.max_steps <= 0:
+        epoch_rows(env)  # to refuse a run with no length before the model loads
     env.training_entries()
-    if args.use_vllm:
+    if getattr(args, "use_vllm", False):
         require("vllm", "vllm")
     if model.load_in_4bit or model.load_in_8bit:
         require("bitsandbytes", "qlora")
@@ -45,17 +48,18 @@ def _open_folder(recipe: Recipe, resume: Any, claimed: ExitStack) -> str:
     return str(folder)
 
 
-def _train(recipe: Recipe, env: Environment, args: Any, model: Any) -> GRPOTrainer:
+def _train(recipe: Recipe, env: Environment, args: Any, model: Any) -> WithEnvironment:
     if args.use_cpu and os.environ.get("OMP_NUM_THREADS", "1") == "1" and "ACCELERATE_MIXED_PRECISION" in os.environ:
         torch.set_num_threads(cores_per_rank())  # `accelerate launch` leaves torch one thread by default
+    quantised = {"quantization_config": config} if (config := get_quantization_config(model)) else {}
     try:
-        trainer = GRPOTrainer(
+        trainer = (AsyncGRPOTrainer if isinstance(args, AsyncGRPOConfig) else GRPOTrainer)(
             model.model_name_or_path,
             args=args,
             env=env,
             eval_size=recipe.eval_size,
             peft_config=get_peft_config(model),
-            quantization_config=get_quantization_config(model),
+            **quantised,
         )
     except OSError as error:
         raise ConfigError(f"Can't load the model {model.model_name_or_path}: {error}") from error
@@ -68,7 +72,7 @@ def _train(recipe: Recipe, env: Environment, args: Any, model: Any) -> GRPOTrain
     trainer.save_model()
     if trainer.is_world_process_zero():
         write_report([args.output_dir])
-    if not args.use_vllm:  # vLLM closes the process groups itself, and raises if they are gone
+    if not getattr(args, "use_vllm", False):  # vLLM closes the process groups itself, and raises if they are gone
         trainer.accelerator.end_training()
     return trainer
 

@@ -2,10 +2,10 @@
 
 import inspect
 from collections.abc import Callable
-from contextlib import ExitStack
 from functools import partial
 from typing import Any, TypeVar
 
+import numpy as np
 import trl
 from accelerate.utils import send_to_device
 from datasets import Dataset, IterableDataset
@@ -19,17 +19,19 @@ from rltasks.episodes.episode import Episode
 from rltasks.errors import ConfigError
 from rltasks.rewards import RewardFunc
 from rltasks.training import arguments
-from rltasks.training.collecting import as_rollout_output
+from rltasks.training.batch_run import BatchRun
+from rltasks.training.collecting import as_arrays, as_rollout_output
 from rltasks.training.efficient import EfficientTrainer
-from rltasks.training.environment_run import EnvironmentRun
 from rltasks.training.ranks import BatchFunction, from_leader, lead, tensor_parallel_size
 from rltasks.training.replay import successes
+from rltasks.training.serving import greedy
+from rltasks.training.with_environment import WithEnvironment
 
 T = TypeVar("T")
 _TRL_ARGUMENTS = inspect.signature(trl.GRPOTrainer).parameters
 
 
-class GRPOTrainer(EfficientTrainer):
+class GRPOTrainer(WithEnvironment, EfficientTrainer):
     """TRL's `GRPOTrainer`, with the same arguments and the same gradient, for less work.
 
     Example:
@@ -49,8 +51,7 @@ class GRPOTrainer(EfficientTrainer):
     The other arguments are described under `trl.GRPOTrainer`.
     """
 
-    control: Any
-    eos_token_ids: list[int]
+    _run: BatchRun
 
     def __init__(
         self,
@@ -75,9 +76,9 @@ class GRPOTrainer(EfficientTrainer):
         given = {name: value for name, value in locals().items() if name in _TRL_ARGUMENTS}
         self.env, self.eval_size = env, eval_size
         self._episodes: list[Episode] = []  # this rank's share of the batch that TRL is about to score
-        if args is not None and args.max_completion_length is None and (env is not None or not args.use_vllm):
-            raise ConfigError("Set `max_completion_length` to the most tokens that a reply may take. It can't be None.")
         if env is None:
+            if args is not None and args.max_completion_length is None and not args.use_vllm:
+                raise ConfigError(arguments.NEEDS_LIMIT)
             super().__init__(**given)
             return
         given, settings = arguments.for_environment(env, given, eval_size)
@@ -89,7 +90,7 @@ class GRPOTrainer(EfficientTrainer):
         template = env.template(self.processing_class, self.chat_template_kwargs, arguments.stop_strings_of(args))
         self._agree_on_stops(template)
         context = arguments.usable_context(self.model.config, self.args, self._served_context())
-        self._run = EnvironmentRun(self, env, template, context)
+        self._run = BatchRun(self, env, template, context)
         self._prompter = env.prompter()
         self.add_callback(self._run)
 
@@ -110,26 +111,12 @@ class GRPOTrainer(EfficientTrainer):
             return None
         return from_leader(lambda: self.vllm_generation.vllm_client.get_server_info()["model_config"]["max_model_len"])
 
-    def train(self, resume_from_checkpoint: Any = None, *args: Any, **kwargs: Any) -> Any:
-        """Train. `resume_from_checkpoint` is a checkpoint's path or True for the latest, and by default `args`' own."""
-        resume = self.args.resume_from_checkpoint if resume_from_checkpoint is None else resume_from_checkpoint
-        with ExitStack() as claimed:
-            if self.env is not None:
-                resume = from_leader(lambda: self._run.open_folder(resume, claimed))
-            return super().train(resume, *args, **kwargs)
-
     def _lead(self, function: Callable[[BatchFunction], T]) -> T:
         """Run `function` on the first rank. Its argument generates completions on all ranks."""
         return lead(function, self._generate_rows, tensor_parallel_size(self.accelerator))
 
-    def _generate_rows(self, prompts: list[list[int]]) -> list[tuple[list[int], list[Any] | None]]:
-        """Return each prompt's completion. vLLM adds each token's log-probability and the candidates for it."""
-        completions, logprobs, candidates = self.request_turn(prompts)
-        if logprobs is None:
-            return [(list(tokens), None) for tokens in completions]
-        candidates = candidates or [[None] * len(tokens) for tokens in completions]
-        rows = zip(completions, logprobs, candidates, strict=True)
-        return [(list(tokens), list(zip(*extras, strict=True))) for tokens, *extras in rows]
+    def _generate_rows(self, prompts: list[list[int]]) -> list[tuple[np.ndarray, np.ndarray | None]]:
+        return as_arrays(*self.request_turn(prompts))
 
     def make_generation_batch(self, inputs: list[dict[str, Any]]) -> dict[str, Any]:
         if self.env is None or not self.model.training:
@@ -174,24 +161,13 @@ class GRPOTrainer(EfficientTrainer):
         completions = [episode.transcript.messages(episode.sample.problem.opening) for episode in episodes]
         return prompt_ids, completion_ids, mask, completions, logprobs, candidates, *rest
 
-    def evaluate(self, eval_dataset: Any = None, ignore_keys: Any = None, metric_key_prefix: str = "eval") -> dict:
-        """Evaluate as TRL does. With `env` and no `eval_dataset`, measure greedy accuracy on the held-out problems."""
-        if self.env is None or eval_dataset is not None:
-            return super().evaluate(eval_dataset, ignore_keys, metric_key_prefix)
-        if self.eval_size == 0:
-            return {}
-        training = self.model.training
-        self.model.eval()
-        with (
-            replaced(self.vllm_generation, temperature=0.0, return_sampling_mask=False)
-            if self.use_vllm
-            else replaced(self.generation_config, do_sample=False, temperature=1.0, top_k=50, top_p=1.0, min_p=None)
-        ):
-            figures = self._lead(self._run.evaluate)
-        if self.use_vllm:
-            self.vllm_generation.sleep()
-        metrics = {f"{metric_key_prefix}_{name}": value for name, value in figures.items()}
-        self.log(metrics)
-        self.control = self.callback_handler.on_evaluate(self.args, self.state, self.control, metrics)
-        self.model.train(training)
-        return metrics
+    def _measure_held_out(self) -> dict[str, float]:
+        if not self.use_vllm:
+            with replaced(self.generation_config, do_sample=False, temperature=1.0, top_k=50, top_p=1.0, min_p=None):
+                return self._lead(self._run.evaluate_with)
+        engine = self.vllm_generation
+        settings = engine.generation_kwargs | greedy(engine.return_sampling_mask)
+        with replaced(engine, generation_kwargs=settings, return_sampling_mask=False):
+            figures = self._lead(self._run.evaluate_with)
+        engine.sleep()
+        return figures

@@ -74,3 +74,19 @@ class TRLAdapter(trl.GRPOTrainer):
 
     def log_advantages(self, advantages: list[float]) -> None:
         self._logs["advantages"].extend(advantages)  # the log holds one batch, so these replace TRL's
+
+
+class AsyncAdapter(trl.AsyncGRPOTrainer):
+    """The same for the asynchronous trainer, whose rollouts need only its public hooks."""
+
+    def send_weights(self) -> None:
+        self._sync_weight()
+
+    def served_name(self) -> str:
+        """Return the name under which the server has the latest weights that it was sent."""
+        if self._lora_sync and self.model_version:
+            return f"{self._lora_name}-v{self.model_version}"
+        return self.model.config.name_or_path
+
+    def add_metric(self, name: str, value: float) -> None:
+        self._metrics["train"][name].append(value)

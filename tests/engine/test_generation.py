@@ -6,12 +6,13 @@ from collections import Counter
 import pytest
 import torch
 from peft import LoraConfig, get_peft_model
+from torch.utils._python_dispatch import TorchDispatchMode
 from transformers import GenerationConfig
 
-from rltasks.engine import decoding
-from rltasks.engine.attention import SHARING_MODELS
+from rltasks.engine import decoding, linears
 from rltasks.engine.generation import generate_completions, plain_generate, why_plain_generate
-from tests.support.tiny import EOS, PAD, VOCABULARY, tiny_model
+from rltasks.engine.support import TESTED_MODELS, why_not_shared
+from tests.support.tiny import EOS, PAD, VOCABULARY, WRAPPERS, tiny_model
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
@@ -22,7 +23,7 @@ def prompts(count=9):
     return distinct + distinct[:3]
 
 
-@pytest.mark.parametrize("kind", sorted(SHARING_MODELS))
+@pytest.mark.parametrize("kind", [*sorted(TESTED_MODELS), *WRAPPERS, "granitemoehybrid"])
 def test_greedy_rows_equal_generate_as_rows_finish_and_the_cache_grows(kind, monkeypatch):
     monkeypatch.setattr(decoding, "CACHE_BLOCK", 2)
     monkeypatch.setattr(decoding, "GRAPH_BLOCK", 2)
@@ -64,6 +65,49 @@ def test_prompts_are_computed_once_and_finished_rows_stop():
     assert sum(fed) == 4 + 2 + sum(len(row) - 1 for row in rows)
 
 
+@pytest.mark.parametrize("kind", ["llama", "qwen3_5_text"])
+@pytest.mark.parametrize("budget", [1, 25_000])
+def test_rows_that_do_not_fit_in_memory_wait_and_come_out_the_same(kind, budget, monkeypatch):
+    settings = {"max_new_tokens": 40, "min_new_tokens": 20, "repetition_penalty": 1.3, "eos_token_id": [EOS, 5, 6]}
+    model, config, rows = tiny_model(kind), GenerationConfig(**settings), prompts(3) * (1 if budget == 1 else 3)
+    expected, sizes, step = generate_completions(model, rows, config), [], decoding.Decoder.step
+
+    def measured(decoder, tokens):
+        step(decoder, tokens)
+        held = [one for pair in decoder.cache.shared + decoder.cache.own for one in pair]
+        sizes.append((len(tokens), sum(one.untyped_storage().nbytes() for one in held)))
+
+    monkeypatch.setattr(decoding, "cache_budget", lambda _: budget)
+    monkeypatch.setattr(decoding, "CACHE_BLOCK", 2)
+    monkeypatch.setattr(decoding.Decoder, "step", measured)
+    assert generate_completions(model, rows, config) == expected
+    assert all(count == 1 or size <= budget for count, size in sizes)
+    assert budget == 1 or 1 < max(sizes)[0] < len(rows)
+
+
+def test_the_cache_holds_a_prompt_once_however_unevenly_it_is_repeated():
+    model, rows = tiny_model(), [[7] * 200] * 60 + [[8 + at] * 200 for at in range(4)]
+    assert why_not_shared(model) is None
+    with torch.no_grad():
+        cache = decoding.Decoder(model, rows, 16, graphs=False).cache
+    assert sum(one.nbytes for pair in cache.shared + cache.own for one in pair) < 64 * 200 * cache.token_bytes / 4
+
+
+def test_frozen_weights_are_cast_once_under_autocast(monkeypatch):
+    monkeypatch.setattr(linears, "suits_bf16", lambda on_cpu: False)  # the path of a GPU
+    model = get_peft_model(tiny_model(), LoraConfig(target_modules="all-linear", task_type="CAUSAL_LM")).to(DEVICE)
+    frozen, casts = model.get_output_embeddings().weight, []
+
+    class Casts(TorchDispatchMode):
+        def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+            casts.append(function is torch.ops.aten._to_copy.default and args[0].data_ptr() == frozen.data_ptr())
+            return function(*args, **(kwargs or {}))
+
+    with torch.autocast(DEVICE, torch.bfloat16), Casts():
+        generate_completions(model, prompts(), GenerationConfig(max_new_tokens=5, min_new_tokens=5, eos_token_id=EOS))
+    assert sum(casts) == 1
+
+
 def test_a_model_in_training_is_left_as_it_was():
     model = tiny_model().train()
     model.train = lambda mode: pytest.fail("this would change the model's kernels")
@@ -74,7 +118,8 @@ def test_a_model_in_training_is_left_as_it_was():
 def test_other_settings_and_architectures_fall_back():
     config = GenerationConfig(max_new_tokens=6, pad_token_id=PAD, no_repeat_ngram_size=1)
     assert "no_repeat_ngram_size" in why_plain_generate(tiny_model(), config)
-    assert all(len(set(row)) == len(row) > 0 for row in generate_completions(tiny_model("lfm2"), prompts(), config))
+    assert "cache_implementation" in why_plain_generate(tiny_model(), GenerationConfig(cache_implementation="static"))
+    assert all(len(set(row)) == len(row) > 0 for row in generate_completions(tiny_model("stablelm"), prompts(), config))
 
 
 @pytest.mark.skipif(DEVICE == "cpu", reason="needs a GPU")
@@ -87,3 +132,22 @@ def test_decoding_is_captured_as_a_graph_unless_the_model_waits_on_the_gpu(waits
     model.get_input_embeddings().register_forward_hook(lambda _, args, __: calls.append(waits and args[0].sum().item()))
     assert generate_completions(model, prompts(), config) == expected
     assert (len(calls) >= 24) == waits
+
+
+@pytest.mark.parametrize(
+    ("kind", "options", "reason"),
+    [
+        ("llama4_text", {"intermediate_size_mlp": 16, "num_local_experts": 2}, "chunked_attention"),
+        ("phimoe", {"sliding_window": 500, "num_local_experts": 2}, "only through a mask"),
+        ("jamba", {"attn_layer_period": 2, "attn_layer_offset": 1, "use_mamba_kernels": False}, "logits differ"),
+        ("bloom", {}, "failed the check"),
+    ],
+)
+def test_the_check_refuses_what_a_layout_cannot_reproduce(kind, options, reason):
+    assert reason in why_not_shared(tiny_model(kind, **options))
+
+
+def test_the_check_allows_for_rounding_and_needs_a_whole_model():
+    assert why_not_shared(tiny_model("apertus").bfloat16()) is None
+    assert "logits differ" in why_not_shared(tiny_model("stablelm").bfloat16())
+    assert "sharded" in why_not_shared(tiny_model("apertus"), sharded=True)

@@ -4,7 +4,9 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
+from email.utils import formatdate
 
 import pytest
 
@@ -173,3 +175,50 @@ def test_an_interrupted_command_resumes(tmp_path, stop):
     (folder,) = (tmp_path / "evals").iterdir()
     assert summary["n"] == len(Result.read(folder).records) == 200
     assert len(server.seen) - 200 <= (4 if stop == signal.SIGKILL else 0)
+
+
+@pytest.mark.parametrize(
+    ("error", "fix"),
+    [
+        ({"message": "Only the default value is supported.", "param": "temperature"}, '{"temperature": null}'),
+        ({"message": "Unrecognized request argument supplied: top_p"}, '{"top_p": null}'),
+        (
+            {"message": "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead."},
+            '{"max_tokens": null, "max_completion_tokens": 512}',
+        ),
+    ],
+)
+def test_a_rejected_parameter_stops_at_once_and_the_named_fix_works(env, error, fix):
+    def behave(question, tries, body):
+        return (400, {"error": error}) if next(iter(json.loads(fix))) in body else solver(question, tries, body)
+
+    with endpoint(behave, latency=0.02) as server:
+        with pytest.raises(ConfigError) as raised:
+            evaluate(env, server, size=100, concurrency=2)
+        assert f"--extra-body '{fix}'" in str(raised.value) and len(server.seen) <= 2
+        assert evaluate(env, server, extra_body=json.loads(fix)).summary["failed"] == 0
+
+
+def test_a_prompt_that_is_too_long_fails_alone(env):
+    error = {"message": "'max_tokens' must be at most 7: the maximum context length is 99.", "param": "max_tokens"}
+    with endpoint(lambda *asked: solver(*asked) if len(server.seen) > 1 else (400, {"error": error})) as server:
+        assert evaluate(env, server, concurrency=1).summary["failed"] == 1
+
+
+@pytest.mark.parametrize("as_date", [False, True])
+def test_a_long_retry_after_is_honoured(env, monkeypatch, caplog, as_date):
+    pauses, wait = [], threading.Event.wait
+
+    def hurried(event, timeout=None):
+        long = (timeout or 0) > 100
+        pauses.extend([timeout] * long)
+        return wait(event, 0 if long else timeout)
+
+    monkeypatch.setattr(threading.Event, "wait", hurried)
+    with endpoint(lambda question, tries, body: solver(question, tries, body) if tries else (429, {})) as server:
+        server.retry_after = ("Retry-After", formatdate(time.time() + 900, usegmt=True) if as_date else "900")
+        assert evaluate(env, server, size=2).summary["failed"] == 0
+        assert pauses == pytest.approx([900, 900], abs=120) and "as the server asks" in caplog.text
+        server.retry_after = ("Retry-After", "86400")
+        with pytest.raises(TaskError, match="24.0 hours"):
+            evaluate(env, server)

@@ -49,7 +49,7 @@ class Handler(BaseHTTPRequestHandler):
         with suppress(OSError):  # the client may have given up
             self.send_response(status)
             self.send_header("Content-Type", "application/json")
-            self.send_header("Retry-After-Ms", "1")
+            self.send_header(*server.retry_after)
             self.send_header("Content-Length", str(len(data)))
             self.end_headers()
             self.wfile.write(data)
@@ -71,6 +71,7 @@ def endpoint(behave=solver, latency=0.0):
     with Server(("127.0.0.1", 0), Handler) as server:
         server.behave, server.latency, server.lock = behave, latency, threading.Lock()
         server.seen, server.tries, server.busy, server.busiest = [], Counter(), 0, 0
+        server.retry_after = ("Retry-After-Ms", "1")
         server.url = f"http://127.0.0.1:{server.server_port}/v1"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:

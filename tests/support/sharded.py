@@ -66,6 +66,13 @@ def gradients():
         assert max(work) < 1.3 * min(work), work
 
 
+def hybrid():
+    """Recurrent layers and experts, under checkpointing. Under ZeRO-3, such a model doesn't share prompts."""
+    tiny_model("qwen3_5_moe_text").save_pretrained(start)
+    case = {"router_aux_loss_coef": 0.5, "padding": 60, "max_steps": 1, "num_generations": 8, CHECKPOINTING: True}
+    assert_same_gradients(change(rltasks.GRPOTrainer, **case)[0], change(trl.GRPOTrainer, **case)[0])
+
+
 def script():
     """A recipe's whole run in mixed precision, and its second half again from the checkpoint."""
     recipe = small_recipe(model_path, curriculum="adaptive", max_turns=2, eval_size=5)
@@ -89,5 +96,6 @@ def script():
 
 
 gradients()
+hybrid()
 script()
 (folder / f"passed-{rank}").touch()

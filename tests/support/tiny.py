@@ -28,21 +28,70 @@ SIZES = {
 }
 _MIXED = {"sliding_window": 5, "layer_types": ["sliding_attention", "full_attention"]}
 _EXPERTS = {"num_experts_per_tok": 2, "moe_intermediate_size": 16}
+_DELTA = {
+    "layer_types": ["linear_attention", "full_attention"],
+    **dict.fromkeys(["linear_key_head_dim", "linear_value_head_dim"], 8),
+    "linear_num_key_heads": 2,
+    "linear_num_value_heads": 4,
+}
 EXTRAS = {
-    **dict.fromkeys(["gemma3_text", "cohere2", "olmo3", "ministral", "gemma2"], _MIXED),
+    **dict.fromkeys(["gemma3_text", "cohere2", "olmo3", "ministral"], _MIXED),
     **dict.fromkeys(["qwen2", "qwen3", "smollm3"], {**_MIXED, "use_sliding_window": True}),
     **dict.fromkeys(["mistral", "phi3", "starcoder2"], {"sliding_window": 5}),
     "mixtral": {**_EXPERTS, "num_local_experts": 4, "sliding_window": 5},
     "qwen3_moe": {**_EXPERTS, "num_experts": 4, "sliding_window": 5, "use_sliding_window": True},
     "granite": {"logits_scaling": 2.0},
+    "gemma2": {**_MIXED, "attn_logit_softcapping": 2.0, "query_pre_attn_scalar": 8},
+    "gemma4_text": {
+        "sliding_window": 5,
+        "layer_types": _MIXED["layer_types"] * 2,
+        "num_hidden_layers": 4,
+        "num_kv_shared_layers": 2,
+        "global_head_dim": 16,
+        "vocab_size_per_layer_input": VOCABULARY,
+        "hidden_size_per_layer_input": 8,
+    },
+    "granitemoehybrid": {
+        "layer_types": ["mamba", "attention"],
+        "mamba_n_heads": 8,
+        "mamba_d_state": 8,
+        "mamba_chunk_size": 8,
+    },
+    "gpt_oss": {**_MIXED, "num_local_experts": 4, "num_experts_per_tok": 2},
     "lfm2": {"layer_types": ["conv", "full_attention"]},
+    "lfm2_moe": {**_EXPERTS, "layer_types": ["conv", "full_attention"], "num_experts": 4, "num_dense_layers": 1},
+    **dict.fromkeys(["qwen3_5_text", "olmo_hybrid"], _DELTA),
+    **dict.fromkeys(
+        ["qwen3_5_moe_text", "qwen3_next"],
+        {**_DELTA, **_EXPERTS, "num_experts": 4, "shared_expert_intermediate_size": 16},
+    ),
 }
+WRAPPERS = {  # multimodal models, and the text model in each
+    "gemma3": "gemma3_text",
+    "gemma4": "gemma4_text",
+    "lfm2_vl": "lfm2",
+    "mistral3": "ministral3",
+    "qwen3_5": "qwen3_5_text",
+    "qwen3_5_moe": "qwen3_5_moe_text",
+}
+_VISION = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+_VISION |= {"depth": 1, "num_heads": 2, "out_hidden_size": 32}
 
 
 def tiny_model(kind="llama", **overrides):
     torch.manual_seed(0)
-    config = transformers.AutoConfig.for_model(kind, **{**SIZES, **EXTRAS.get(kind, {}), **overrides})
-    return transformers.AutoModelForCausalLM.from_config(config).eval()
+    text = WRAPPERS.get(kind, kind)
+    config = transformers.AutoConfig.for_model(text, **{**SIZES, **EXTRAS.get(text, {}), **overrides})
+    if kind in WRAPPERS:
+        config = transformers.AutoConfig.for_model(kind, text_config=config.to_dict())
+        config.vision_config = config.vision_config and type(config.vision_config)(**_VISION)
+        model = transformers.AutoModelForImageTextToText.from_config(config).eval()
+    else:
+        model = transformers.AutoModelForCausalLM.from_config(config).eval()
+    for name, parameter in model.named_parameters():
+        if name.endswith("A_log"):  # by default a recurrent state fades within a token or two
+            parameter.data.fill_(-3)
+    return model
 
 
 def tiny_tokenizer():
@@ -86,7 +135,7 @@ class Gradients(transformers.TrainerCallback):
         self.steps = []
 
     def on_pre_optimizer_step(self, args, state, control, model, **kwargs):
-        parts = [parameter.grad for parameter in model.parameters() if parameter.requires_grad]
+        parts = [parameter.grad for parameter in model.parameters() if parameter.grad is not None]
         whole = [part.full_tensor() if hasattr(part, "full_tensor") else part for part in parts]
         self.steps.append(torch.cat([part.flatten() for part in whole]).cpu())
 
@@ -102,10 +151,15 @@ def fixed_rollouts(prompts, trainer, env_mask=False):
     return rollouts
 
 
-def replay(trainer_class, folder, model, signal=lambda row: row % 2, env_mask=False, extra=(), watch=True, **options):
-    """Train on fixed rollouts in which only some groups have signal. Returns the trainer and each step's gradient."""
+def replay(
+    trainer_class, folder, model, signal=lambda row: row % 2, env_mask=False, extra=(), watch=True, padding=0, **options
+):
+    """Train on fixed rollouts in which only some groups have signal. Returns the trainer and each step's gradient.
+
+    `padding` makes each prompt that many tokens longer.
+    """
     rng = random.Random(0)
-    words = [[f"t{rng.randrange(2, VOCABULARY)}" for _ in range(rng.randrange(1, 14))] for _ in range(26)]
+    words = [[f"t{rng.randrange(2, VOCABULARY)}" for _ in range(padding + rng.randrange(1, 14))] for _ in range(26)]
     prompts = [" ".join(["t7", "t8"] * (row < 8) + own) for row, own in enumerate(words)]
     dataset = Dataset.from_dict({"prompt": prompts, "live": [bool(signal(row)) for row in range(len(prompts))]})
 

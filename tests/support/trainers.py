@@ -1,12 +1,17 @@
 """Small training runs, under our trainer and under TRL's."""
 
 import json
+import os
+import sys
 
 import trl
 
 import rltasks
+from tests.support import ROOT
 from tests.support.tiny import config
 from tests.support.training_tasks import Lucky
+
+ENVIRONMENT = {**os.environ, "PYTHONPATH": os.pathsep.join([str(ROOT), *sys.path]), "OMP_NUM_THREADS": "1"}
 
 
 def lines(path):

@@ -15,3 +15,8 @@ class Lucky(rltasks.Task):
 
     def score(self, answer, problem):
         return float(zlib.crc32(answer.encode()) % 4 < 2 - problem.level)
+
+
+def coin(completion_ids, **_):
+    """A reward that differs between the rollouts of most groups."""
+    return [float(sum(tokens) % 3) for tokens in completion_ids]

@@ -8,6 +8,8 @@ import torch
 import trl
 from accelerate import PartialState
 from accelerate.utils import gather_object
+from transformers import AutoModelForCausalLM
+from transformers.distributed import DistributedConfig
 
 import rltasks
 from tests.support.scripted import batch_of, build
@@ -31,12 +33,26 @@ def gradients():
         {"signal": lambda row: row >= 8},  # a whole step without signal
         {"per_device_train_batch_size": 3, "gradient_accumulation_steps": 2, "loss_type": "grpo"},  # groups span ranks
         {"loss_type": "bnpo", "num_iterations": 2},
-        {"loss_type": "dr_grpo", "kind": "lfm2", "signal": lambda row: row % 8 < 4},
+        {"loss_type": "dr_grpo", "kind": "stablelm", "signal": lambda row: row % 8 < 4},  # which can't share prompts
+        {"kind": "qwen3_5_moe_text", "router_aux_loss_coef": 0.5, "padding": 60},
     ]
     for number, case in enumerate(cases):
         (ours, work), (theirs, _) = counted(rltasks.GRPOTrainer, **case), counted(trl.GRPOTrainer, **case)
         assert_same_gradients(ours, theirs)
         assert number or max(work) < 1.3 * min(work)
+
+
+def sharded_at_load_time():
+    """transformers shards the model itself, so accelerate knows nothing of it."""
+    tiny_model().save_pretrained(start := folder / f"start-{state.process_index}")
+    options = {"signal": lambda row: row % 8 < 4, "num_iterations": 2}
+    loading = {"distributed_config": DistributedConfig(fsdp_size=2)}
+    ours, theirs = (
+        replay(kind, folder / "gradient", AutoModelForCausalLM.from_pretrained(start, **loading), **options)[1]
+        for kind in (rltasks.GRPOTrainer, trl.GRPOTrainer)
+    )
+    assert_same_gradients(ours, theirs)
+    own_trainer(AutoModelForCausalLM.from_pretrained(model_path, **loading), small(folder / "loaded"), {}).train()
 
 
 def resuming():
@@ -83,5 +99,6 @@ gradients()
 shaping()
 resuming()
 replaying()
+sharded_at_load_time()
 (folder / f"passed-{state.process_index}").touch()
 state.destroy_process_group()

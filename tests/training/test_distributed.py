@@ -1,6 +1,5 @@
 """Real processes: two ranks over gloo, and runs that are killed."""
 
-import os
 import signal
 import socket
 import subprocess
@@ -12,10 +11,9 @@ import pytest
 import yaml
 
 from tests.support import ROOT
-from tests.support.trainers import lines, small_recipe
+from tests.support.trainers import ENVIRONMENT, lines, small_recipe
 
 SUPPORT = ROOT / "tests" / "support"
-ENVIRONMENT = {**os.environ, "PYTHONPATH": os.pathsep.join([str(ROOT), *sys.path]), "OMP_NUM_THREADS": "1"}
 
 
 def launcher(processes):

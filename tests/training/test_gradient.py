@@ -6,9 +6,9 @@ import trl
 from peft import LoraConfig
 
 import rltasks
-from rltasks.engine.attention import SHARING_MODELS
 from rltasks.engine.generation import generate_completions
-from tests.support.tiny import CHECKPOINTING, assert_same_gradients, replay, tiny_model
+from rltasks.engine.support import TESTED_MODELS
+from tests.support.tiny import CHECKPOINTING, WRAPPERS, assert_same_gradients, replay, tiny_model
 
 LOSSES = ["grpo", "bnpo", "dr_grpo", "dapo", "cispo", "sapo", "luspo", "vespo"]
 
@@ -24,7 +24,7 @@ def compare(tmp_path, kind="llama", model_options=(), lora=False, **options):
     assert_same_gradients(our_gradients, their_gradients)
     for mine, reference in zip(ours.state.log_history[:-1], theirs.state.log_history[:-1], strict=True):
         assert mine.keys() == reference.keys()
-        for name in ("loss", "reward", "frac_reward_zero_std", "completions/mean_length", "num_tokens"):
+        for name in ("loss", "reward", "frac_reward_zero_std", "completions/mean_length", "num_tokens", "aux_loss"):
             assert mine.get(name, 0) == pytest.approx(reference.get(name, 0), rel=1e-3, abs=1e-5), name
     return their_gradients
 
@@ -65,18 +65,60 @@ def test_settings(tmp_path, options):
     compare(tmp_path, **options)
 
 
-@pytest.mark.parametrize("kind", sorted(SHARING_MODELS))
-def test_architectures_that_share_prompts(tmp_path, caplog, kind):
-    compare(tmp_path, kind, router_aux_loss_coef=0.0, max_steps=1)
-    assert "rltasks is not" not in caplog.text
+def count_tokens(trainer_class, folder, model, **options):
+    """Return the tokens of each pass through the model, and each step's gradient."""
+    seen = []
+    model.get_input_embeddings().register_forward_hook(lambda _, args, __: seen.append(args[0].numel()))
+    return seen, replay(trainer_class, folder, model, **options)[1]
+
+
+@pytest.mark.parametrize("kind", [*sorted(TESTED_MODELS), *WRAPPERS, "apertus", "granitemoehybrid"])
+def test_an_architecture_has_trls_gradient_from_half_the_tokens(tmp_path, caplog, kind):
+    """Every group has signal, so the saving is from sharing alone. The last two kinds must first pass the check."""
+    options = {"signal": lambda row: True, "padding": 60, "max_steps": 1, "num_generations": 8}
+    (ours, our_gradients), (theirs, their_gradients) = (
+        count_tokens(trainer_class, tmp_path, tiny_model(kind), **options)
+        for trainer_class in (rltasks.GRPOTrainer, trl.GRPOTrainer)
+    )
+    assert_same_gradients(our_gradients, their_gradients)
+    assert sum(ours) <= sum(theirs) / 2
+    assert "rltasks is not sharing" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        ("qwen3_5_text", {CHECKPOINTING: True, "lora": True, "beta": 0.1}),
+        ("lfm2", {CHECKPOINTING: True, f"{CHECKPOINTING}_kwargs": {"use_reentrant": True}, "env_mask": True}),
+        ("gemma4_text", {CHECKPOINTING: True, "num_iterations": 2}),
+        ("gpt_oss", {CHECKPOINTING: True, "router_aux_loss_coef": 0.0}),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_recent_architectures_under_checkpointing(tmp_path, kind, options):
+    compare(tmp_path, kind, **options)
+
+
+@pytest.mark.parametrize("padding", [0, 60])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"loss_type": "grpo", "mask_truncated_completions": True},
+        {"loss_type": "bnpo", CHECKPOINTING: True},
+        {"gradient_accumulation_steps": 2, "steps_per_generation": 4, "num_iterations": 2, "beta": 0.1},
+        {"entropy_coef": 0.1, "model_options": {"output_router_logits": True}},
+    ],
+    ids=lambda options: ",".join(options),
+)
+def test_the_experts_auxiliary_loss_is_trls(tmp_path, options, padding):
+    compare(tmp_path, "qwen3_moe", router_aux_loss_coef=0.5, padding=padding, **options)
 
 
 @pytest.mark.parametrize(
     ("kind", "model_options", "reason"),
     [
-        ("lfm2", {}, "lfm2 architecture"),
+        ("stablelm", {}, "its logits differ"),
         ("gpt2", {"resid_pdrop": 0.0, "embd_pdrop": 0.0, "attn_pdrop": 0.0}, "gpt2 architecture"),
-        ("mixtral", {"router_aux_loss_coef": 0.1}, "auxiliary loss"),
     ],
 )
 def test_an_inexact_saving_is_dropped_and_named_once(tmp_path, caplog, kind, model_options, reason):
@@ -91,13 +133,10 @@ def test_a_step_without_signal_still_gives_the_optimizer_zeros(tmp_path):
 
 
 def test_less_work_within_the_micro_batch_budget(tmp_path):
-    def tokens_per_pass(trainer_class):
-        model, seen = tiny_model(), []
-        model.get_input_embeddings().register_forward_hook(lambda _, args, __: seen.append(args[0].numel()))
-        replay(trainer_class, tmp_path, model, num_iterations=2)
-        return seen
-
-    ours, theirs = tokens_per_pass(rltasks.GRPOTrainer), tokens_per_pass(trl.GRPOTrainer)
+    ours, theirs = (
+        count_tokens(kind, tmp_path, tiny_model(), num_iterations=2)[0]
+        for kind in (rltasks.GRPOTrainer, trl.GRPOTrainer)
+    )
     assert sum(ours) < sum(theirs) / 3
     assert max(ours) <= max(theirs)
 

@@ -1,14 +1,17 @@
 """`rltasks.GRPOTrainer(env=...)`, and curricula with TRL's own trainer."""
 
 import shutil
+from importlib.util import find_spec
 from types import SimpleNamespace
 
 import pytest
 import trl
+from peft import LoraConfig
 from transformers import AutoTokenizer
 
 import rltasks
 from rltasks.rewards.grader import RETRY_WRONG
+from tests.support.tiny import tiny_model
 from tests.support.trainers import lines, own_trainer, small, trls_trainer
 from tests.support.training_tasks import Lucky
 
@@ -99,22 +102,23 @@ def test_vllms_log_probabilities_and_candidates_reach_the_loss(tiny_model_path, 
     """vLLM needs a GPU, so a stand-in with the interface of TRL's `VLLMGeneration` gives the tokens."""
     env = rltasks.make(Lucky, levels=0, max_turns=2)
     trainer = rltasks.GRPOTrainer(tiny_model_path, env=env, args=small(tmp_path), eval_size=2)
-    temperatures = set()
+    settings = []
 
     def generate(prompts, num_generations, **_):
         assert num_generations == 1
-        temperatures.add(engine.temperature)
+        settings.append({"temperature": 1.0, "top_k": 2} | engine.generation_kwargs)
         rows = [[100 + at, 200 + len(prompt)] for at, prompt in enumerate(prompts)]
         candidates = [[[token, 7] for token in row] for row in rows] if engine.return_sampling_mask else None
         return prompts, rows, [[[-0.7], [-0.7]]] * len(rows), None, candidates
 
     engine = SimpleNamespace(
-        generate=generate, sync_weights=list, sleep=list, temperature=1.0, return_sampling_mask=True
+        generate=generate, sync_weights=list, sleep=list, generation_kwargs={}, return_sampling_mask=True
     )
     trainer.use_vllm, trainer.vllm_generation, trainer._last_loaded_step = True, engine, -1
     trainer.train()
     step = next(entry for entry in trainer.state.log_history if "reward" in entry)
-    assert temperatures == {0.0, 1.0}
+    # An engine that returns candidates refuses a temperature of 0, so the evaluation is greedy through `top_k`.
+    assert {(one["temperature"], one["top_k"]) for one in settings} == {(1.0, 1), (1.0, 2)}
     assert step["sampling/sampling_logp_difference/mean"] < 2  # over two candidates; over the vocabulary it is 10
     assert step["grad_norm"] > 0
 
@@ -133,3 +137,27 @@ def test_datasets_and_rewards_work_with_trls_own_trainers(tiny_model_path, tmp_p
     trainer.evaluate()
     logged = {key for entry in trainer.state.log_history for key in entry}
     assert logged >= {"rewards/correctness/mean", "accuracy/chain_sum", "eval_accuracy/Lucky"}
+
+
+def test_a_multimodal_model_trains_on_text_and_its_adapter_is_evaluated(tiny_model_path, tmp_path, caplog):
+    tokenizer, folder = AutoTokenizer.from_pretrained(tiny_model_path), str(tmp_path / "model")
+    tiny_model("qwen3_5", vocab_size=len(tokenizer)).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    env, adapter = rltasks.make(Lucky, levels=0), LoraConfig(target_modules=["in_proj_qkv"], init_lora_weights=False)
+    trainer = rltasks.GRPOTrainer(
+        folder,
+        env=env,
+        args=small(tmp_path / "run"),
+        peft_config=adapter,
+        eval_size=2,
+        processing_class=tokenizer if find_spec("torchvision") else None,
+    )
+    trainer.train()
+    trainer.save_model()
+    assert "rltasks is not" not in caplog.text
+    options = {"size": 6, "max_completion_length": 6, "dtype": "float32", "backend": "transformers"}
+    saved, loaded, base = (
+        [record.completion for record in rltasks.evaluate(env, model, tokenizer=tokenizer, **options).records]
+        for model in (str(tmp_path / "run"), trainer.model, folder)
+    )
+    assert saved == loaded != base

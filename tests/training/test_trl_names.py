@@ -23,6 +23,7 @@ METHODS = {
     "_prepare_inputs": "generation_batch",
 }
 ATTRIBUTES = ("_step", "_buffered_inputs", "_logs")
+ASYNC_NAMES = ("_sync_weight", "_lora_sync", "_lora_name", "_metrics")  # test_asynchronous.py runs each
 ADAPTER = Path(trl_private.__file__)
 PACKAGE = ADAPTER.parents[1]
 
@@ -59,7 +60,7 @@ def test_the_attributes_keep_their_meaning(trls_trainer):
 
 
 def test_every_name_in_the_adapter_is_guarded():
-    assert private_names(ADAPTER) == {*METHODS, *ATTRIBUTES}
+    assert private_names(ADAPTER) == {*METHODS, *ATTRIBUTES, *ASYNC_NAMES}
 
 
 def test_no_other_module_uses_one(trls_trainer):
@@ -74,9 +75,10 @@ def test_the_adapters_public_names_hide_none_of_trls(trls_trainer):
     assert [name for name in vars(trl_private.TRLAdapter) if name[0] != "_" and hasattr(trls_trainer, name)] == []
 
 
-def test_the_trainer_takes_trls_arguments_in_trls_order():
+@pytest.mark.parametrize("name", ["GRPOTrainer", "AsyncGRPOTrainer"])
+def test_the_trainer_takes_trls_arguments_in_trls_order(name):
     ours, theirs = (
-        [(one.name, one.kind, one.default) for one in inspect.signature(kind).parameters.values()]
-        for kind in (rltasks.GRPOTrainer, trl.GRPOTrainer)
+        [(one.name, one.kind, one.default) for one in inspect.signature(getattr(package, name)).parameters.values()]
+        for package in (rltasks, trl)
     )
     assert ours == [*theirs, *((name, inspect.Parameter.KEYWORD_ONLY, None) for name in ("env", "eval_size"))]

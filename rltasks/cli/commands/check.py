@@ -22,6 +22,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--tokenizer", metavar="NAME", help="for counting tokens (default: that of the recipe's model)")
     parser.add_argument("--size", type=int, help="problems for each level, at most (default: 128)")
     parser.add_argument("--seconds", type=float, help="time to share among the levels (default: 8)")
+    parser.add_argument(
+        "--gpu-memory", "--gpu_memory", type=float, metavar="GB", help="of one GPU (default: this machine's, or 80)"
+    )
     parser.add_argument("--json", action="store_true", help="print JSON in place of the table")
     parser.set_defaults(overrides=[])
 
@@ -35,7 +38,7 @@ def run(args: argparse.Namespace) -> int:
         if recipe.keys.get("tasks") != [args.target]:
             raise ConfigError("--levels is for a task. A recipe sets `levels` on each of its tasks.")
         recipe.keys["tasks"] = [{"name": args.target, **parse_overrides(["--levels", *args.levels])}]
-    limits = {name: value for name in ("size", "seconds") if (value := getattr(args, name)) is not None}
+    limits = {name: value for name in ("size", "seconds", "gpu_memory") if (value := getattr(args, name)) is not None}
     report = check_recipe(recipe, args.tokenizer, **limits)
     if args.json:
         print(json.dumps({"format": JSON_FORMAT, "ok": report.ok, **asdict(report)}, indent=2))

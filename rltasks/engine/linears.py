@@ -1,4 +1,4 @@
-"""Faster CPU versions of the small matrix products in decoding, and of the output head in training."""
+"""Faster linear layers for decoding, and a faster output head for training on a CPU."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -19,17 +19,26 @@ def is_plain_linear(module: nn.Module) -> bool:
 
 
 @contextmanager
-def prepacked_linears(model: nn.Module, rows: int) -> Iterator[None]:
-    """Convert a CPU model's weights to oneDNN's format once, and not at every decoding step. For inference only."""
-    usable = torch.backends.mkldnn.is_available() and torch.cpu._is_avx2_supported()
+def prepared_linears(model: nn.Module, rows: int) -> Iterator[None]:
+    """Convert a model's weights once, and not at every decoding step. For inference only.
+
+    On a CPU they go into oneDNN's format. Elsewhere frozen ones are cast, since autocast keeps only trained ones.
+    """
+    has_onednn = torch.backends.mkldnn.is_available() and torch.cpu._is_avx2_supported()
     with ExitStack() as stack:
         for module in model.modules():
-            if usable and isinstance(module, nn.Linear) and is_plain_linear(module) and module.weight.is_cpu:
-                dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else module.weight.dtype
-                if dtype == torch.float32 or (dtype == torch.bfloat16 and suits_bf16(on_cpu=True)):
-                    weight = torch.ops.mkldnn._reorder_linear_weight(module.weight.detach().to(dtype), rows)
-                    bias = None if module.bias is None else module.bias.detach().to(dtype)
-                    stack.enter_context(replaced(module, forward=partial(_packed_linear, weight, bias)))
+            if not (isinstance(module, nn.Linear) and is_plain_linear(module)):
+                continue
+            weight, kind = module.weight, module.weight.device.type
+            dtype = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else weight.dtype
+            bias = None if module.bias is None else module.bias.detach().to(dtype)
+            suits_cpu = dtype == torch.float32 or (dtype == torch.bfloat16 and suits_bf16(on_cpu=True))
+            if weight.is_cpu and has_onednn and suits_cpu:
+                packed = torch.ops.mkldnn._reorder_linear_weight(weight.detach().to(dtype), rows)
+                stack.enter_context(replaced(module, forward=partial(_packed_linear, packed, bias)))
+            elif dtype != weight.dtype and not weight.requires_grad:
+                forward = partial(nn.functional.linear, weight=weight.to(dtype), bias=bias)
+                stack.enter_context(replaced(module, forward=forward))
         yield
 
 
