@@ -11,17 +11,19 @@ tasks:
 answer_format: plain  # the last number: a model this small can't follow a format at first
 instruction: ""
 rewards: {correctness: 1.0}
+curriculum: adaptive
+replay: 3
 
-max_steps: 80
-num_generations: 8
+max_steps: 128  # with replay, one step in four generates
+num_generations: 4
 per_device_train_batch_size: 64
 max_completion_length: 28
 learning_rate: 2e-5
 gradient_checkpointing: false
 
 eval_size: 400
-eval_steps: 20
+eval_steps: 32
 per_device_eval_batch_size: 200
 logging_steps: 1
-save_steps: 40
+save_steps: 64
 save_total_limit: 1

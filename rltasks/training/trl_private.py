@@ -82,10 +82,13 @@ class AsyncAdapter(trl.AsyncGRPOTrainer):
     def send_weights(self) -> None:
         self._sync_weight()
 
+    def adapter_prefix(self) -> str:
+        return f"{self._lora_name}-v"
+
     def served_name(self) -> str:
         """Return the name under which the server has the latest weights that it was sent."""
         if self._lora_sync and self.model_version:
-            return f"{self._lora_name}-v{self.model_version}"
+            return f"{self.adapter_prefix()}{self.model_version}"
         return self.model.config.name_or_path
 
     def add_metric(self, name: str, value: float) -> None:

@@ -21,6 +21,7 @@ from tests.support.trainers import lines, small_recipe
 
 folder, model_path, kind, rank = Path(sys.argv[1]), sys.argv[2], sys.argv[3], int(os.environ["RANK"])
 tiny_model().save_pretrained(start := folder / f"start-{rank}")
+tiny_model("qwen3_5_moe_text").save_pretrained(recurrent := folder / f"recurrent-{rank}")
 if not torch.cuda.is_available():  # accelerate shards only over accelerators, but FSDP2 and DeepSpeed run on CPUs too
     os.environ |= {"ACCELERATE_TORCH_DEVICE": "cpu", "ACCELERATE_BYPASS_DEVICE_MAP": "true"}
     transformers.training_args.is_torch_bf16_gpu_available = lambda: True
@@ -35,7 +36,7 @@ def weights(place):
     return load_file(file)
 
 
-def change(trainer_class, **options):
+def change(trainer_class, start=start, **options):
     """What two steps of SGD do to the weights, and how many tokens each rank put through the model."""
     tokens = []
 
@@ -68,9 +69,8 @@ def gradients():
 
 def hybrid():
     """Recurrent layers and experts, under checkpointing. Under ZeRO-3, such a model doesn't share prompts."""
-    tiny_model("qwen3_5_moe_text").save_pretrained(start)
     case = {"router_aux_loss_coef": 0.5, "padding": 60, "max_steps": 1, "num_generations": 8, CHECKPOINTING: True}
-    assert_same_gradients(change(rltasks.GRPOTrainer, **case)[0], change(trl.GRPOTrainer, **case)[0])
+    assert_same_gradients(*(change(kind, recurrent, **case)[0] for kind in (rltasks.GRPOTrainer, trl.GRPOTrainer)))
 
 
 def script():

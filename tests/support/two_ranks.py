@@ -44,7 +44,8 @@ def gradients():
 
 def sharded_at_load_time():
     """transformers shards the model itself, so accelerate knows nothing of it."""
-    tiny_model().save_pretrained(start := folder / f"start-{state.process_index}")
+    tiny_model().save_pretrained(start := folder / "start")  # only the first rank writes
+    state.wait_for_everyone()
     options = {"signal": lambda row: row % 8 < 4, "num_iterations": 2}
     loading = {"distributed_config": DistributedConfig(fsdp_size=2)}
     ours, theirs = (

@@ -25,14 +25,19 @@ class Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_GET(self):
-        models = {"data": [{"id": self.server.path, "max_model_len": self.server.context}]}
+        models = {"data": [{"id": name, "max_model_len": self.server.context} for name in [*self.server.loaded]]}
         answers = {"/health": {}, "/v1/models": models, "/server_info": {"vllm_config": INFO}}
         path = urlsplit(self.path).path
         self.answer(200 if path in answers else 404, answers.get(path, {}))
 
     def do_POST(self):
         server, body = self.server, json.loads(self.rfile.read(int(self.headers["Content-Length"] or 0)) or "{}")
+        if self.path == "/v1/unload_lora_adapter":
+            server.loaded = [name for name in server.loaded if name != body["lora_name"]]
         if self.path == "/v1/load_lora_adapter":
+            if body["lora_name"] in server.loaded:
+                return self.answer(400, {"error": {"message": "That adapter has already been loaded."}})
+            server.loaded.append(body["lora_name"])
             with server.lock:
                 base = transformers.AutoModelForCausalLM.from_pretrained(server.path)
                 server.models[body["lora_name"]] = PeftModel.from_pretrained(base, body["lora_path"]).eval()
@@ -81,6 +86,7 @@ def vllm_server(path, context=256):
     with Server(("127.0.0.1", 0), Handler) as server:
         server.path, server.context, server.lock, server.seen = str(path), context, threading.Lock(), []
         server.models = {str(path): transformers.AutoModelForCausalLM.from_pretrained(path)}
+        server.loaded = [str(path)]
         server.rng, server.before_answering = torch.Generator().manual_seed(0), lambda body: None
         server.url = f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()

@@ -98,6 +98,7 @@ def test_colocated_with_replay(model, tmp_path):
     train(tmp_path, 4, model_name_or_path=model, replay=1, **COLOCATED)
 
 
+@pytest.mark.skipif(not GPU, reason="vLLM's CPU build returns no candidates")
 def test_colocated_with_top_k_evaluates_greedily(model, tmp_path):
     train(tmp_path, 1, model_name_or_path=model, top_k=5, **COLOCATED)
 

@@ -3,9 +3,9 @@
 import inspect
 import json
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import openai
@@ -32,7 +32,8 @@ from rltasks.training.writing import without_credentials
 
 _TRL_ARGUMENTS = inspect.signature(trl.AsyncGRPOTrainer).parameters
 PLACEHOLDERS = 2000  # rows that drive TRL's loop. It gives up after as many groups in a row without signal.
-EVALUATED_TOGETHER, EVALUATION_RETRIES = 16, 8  # prompts in a request, and further tries of one that fails
+EVALUATED_TOGETHER = 16  # prompts in a request
+RETRIES = 8
 
 
 class AsyncGRPOTrainer(WithEnvironment, AsyncAdapter, FullPrecision, Resumable):
@@ -114,6 +115,12 @@ class AsyncGRPOTrainer(WithEnvironment, AsyncAdapter, FullPrecision, Resumable):
                     raise self._run.error from None
                 raise
 
+    def get_train_dataloader(self) -> Any:
+        loader = super().get_train_dataloader()  # the last public step before TRL sends its first weights
+        if self.env:
+            from_leader(self._clear_server)
+        return loader
+
     def training_step(self, model: Any, inputs: dict[str, Any], num_items_in_batch: Any) -> Any:
         if self.env:
             self._run.trained_on(inputs["global_group_ids"][0].tolist())
@@ -142,23 +149,26 @@ class AsyncGRPOTrainer(WithEnvironment, AsyncAdapter, FullPrecision, Resumable):
 
         def request(start: int) -> list[list[int]]:
             own = {**body, "prompt": prompts[start : start + EVALUATED_TOGETHER]}
-            return [
-                one["token_ids"] for one in json.loads(client.post("/completions", body=own, cast_to=str))["choices"]
-            ]
+            choices = json.loads(client.post("/v1/completions", body=own, cast_to=str))["choices"]
+            return [choice["token_ids"] for choice in choices]
 
-        url, threads = (
-            args.vllm_server_base_url.rstrip("/") + "/v1",
-            -(-args.max_concurrent_rollouts // EVALUATED_TOGETHER),
-        )
-        with (
-            openai.OpenAI(
-                base_url=url, api_key="none", timeout=args.vllm_server_timeout, max_retries=EVALUATION_RETRIES
-            ) as client,
-            ThreadPoolExecutor(threads) as pool,
-        ):
-            try:
-                return [
-                    one for own in pool.map(request, range(0, len(prompts), EVALUATED_TOGETHER)) for one in own
-                ], None
-            except openai.APIError as error:
-                raise TaskError(f"The vLLM server failed during an evaluation: {error}") from error
+        threads = -(-args.max_concurrent_rollouts // EVALUATED_TOGETHER)
+        with self._client() as client, ThreadPoolExecutor(threads) as pool:
+            return [one for own in pool.map(request, range(0, len(prompts), EVALUATED_TOGETHER)) for one in own], None
+
+    def _clear_server(self) -> None:
+        """Remove what an earlier run left, since TRL gives this run's weights the same names."""
+        with self._client() as client:
+            for served in json.loads(client.get("/v1/models", cast_to=str))["data"]:
+                if served["id"].startswith(self.adapter_prefix()):
+                    self.vllm_client.unload_lora_adapter(served["id"])
+            client.post("/reset_prefix_cache", cast_to=str)
+
+    @contextmanager
+    def _client(self) -> Iterator[openai.OpenAI]:
+        url, timeout = self.args.vllm_server_base_url, self.args.vllm_server_timeout
+        try:
+            with openai.OpenAI(base_url=url, api_key="none", timeout=timeout, max_retries=RETRIES) as client:
+                yield client
+        except openai.APIError as error:
+            raise TaskError(f"The vLLM server at {url} failed: {error}") from error
