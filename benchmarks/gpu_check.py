@@ -1,6 +1,7 @@
 """The one GPU check: the bfloat16 gradient against TRL's, a few steps of the script, and timings. No downloads.
 
-It uses random weights of Qwen2.5-1.5B's architecture. Without a GPU it runs small, to check the command itself.
+It uses random weights of Qwen2.5-1.5B's architecture, or of another that --architecture names.
+Without a GPU it runs small, to check the command itself.
 """
 
 import argparse
@@ -56,7 +57,7 @@ def check_script(architecture):
         harness.build_tokenizer(model.config.vocab_size).save_pretrained(f"{folder}/model")
         del model
         release()
-        options = f"--model_name_or_path {folder}/model --output_dir {folder}/run --max_steps 3 --eval_size 32"
+        options = f"--model_name_or_path {folder}/model --output_dir {folder}/run --max_steps 5 --eval_size 32"
         options += " --save_strategy no --disable_tqdm --gradient_checkpointing true"
         launch = [sys.executable, "-m", "accelerate.commands.launch", "--num_processes", "1", str(SCRIPT)]
         done = subprocess.run([*launch, *options.split()], capture_output=True, text=True)
@@ -65,7 +66,7 @@ def check_script(architecture):
             return False
         steps = [json.loads(line)["step"] for line in Path(folder, "run/evals.jsonl").read_text().splitlines()]
     print(f"the script trained, and evaluated at steps {steps}", flush=True)
-    return steps == [0, 3]
+    return steps == [0, 5]
 
 
 def time_shapes(args):

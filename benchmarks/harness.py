@@ -23,6 +23,8 @@ _FIELDS = ("vocab_size", "hidden_size", "intermediate_size", "num_hidden_layers"
 ARCHITECTURES = {  # the sizes above, and the key-value heads
     "smollm2-135m": ("llama", (49152, 576, 1536, 30, 9), 3),
     "qwen2.5-1.5b": ("qwen2", (151936, 1536, 8960, 28, 12), 2),
+    "qwen3.5-2b": ("qwen3_5_text", (248320, 2048, 6144, 24, 8), 2),
+    "tiny-hybrid": ("qwen3_5_text", (2048, 64, 128, 4, 4), 2),
     "tiny": ("qwen2", (2048, 64, 128, 2, 4), 2),
     "counting": ("qwen2", (64, 16, 16, 1, 1), 1),
 }
@@ -37,6 +39,7 @@ def build_model(architecture, dtype):
         tie_word_embeddings=True,
         max_position_embeddings=8192,
         eos_token_id=1,
+        **({"linear_num_value_heads": 16} if kind == "qwen3_5_text" else {}),
     )
     torch.manual_seed(0)
     with torch.device("cuda" if CUDA else "cpu"):

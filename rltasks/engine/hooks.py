@@ -71,11 +71,13 @@ class _AttentionChooser:
     def __init__(self, lookup: Callable[..., Any]) -> None:
         self.lookup = lookup
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Callable[..., Any]:
-        original = self.lookup(*args, **kwargs)
+    def __call__(self, attn_implementation: str, default: Callable[..., Any]) -> Callable[..., Any]:
+        original = self.lookup(attn_implementation, default)
+        # transformers' own `sdpa` function applies no soft cap.
+        ignored: dict[str, Any] = {"softcap": None} if attn_implementation == "sdpa" else {}
 
         def attention(*args: Any, **kwargs: Any) -> Any:
-            return _attend(*args, **kwargs) if _LAYOUT in kwargs else original(*args, **kwargs)
+            return _attend(*args, **kwargs | ignored) if _LAYOUT in kwargs else original(*args, **kwargs)
 
         return attention
 

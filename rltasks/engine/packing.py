@@ -10,7 +10,7 @@ import torch
 
 from rltasks.engine.attention import Rule, additive, masked_attention
 from rltasks.engine.hooks import model_inputs
-from rltasks.engine.recurrent import Mixer, Scan
+from rltasks.engine.recurrent import Mixer, Scan, passes_gradient
 
 BUCKET_SLACK = 1.35  # padding may multiply a bucket's attention work by this much
 BUCKET_FLOOR = 20_000  # and add this many query-key pairs, which cost less than another call
@@ -81,7 +81,10 @@ class Packing:
         return attention.in_buckets(query, key, value, rule)[None]
 
     def recur(self, mixer: Mixer, hidden: torch.Tensor) -> torch.Tensor:
-        return self.scan(hidden.device).run(mixer, hidden)[0]
+        scan = self.scan(hidden.device)
+        if torch.is_grad_enabled() and not passes_gradient(mixer, hidden):
+            return scan.run_apart(mixer, hidden)
+        return scan.run(mixer, hidden)[0]
 
 
 class _PackedAttention:

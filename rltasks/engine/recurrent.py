@@ -5,19 +5,28 @@ then on each continuation from a copy of its prompt's state. The gradient flows 
 """
 
 import copy
+import logging
 from collections.abc import Callable, Sequence
-from functools import cache
+from contextlib import ExitStack
+from functools import cache, partial
 from inspect import signature
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from torch.autograd.graph import saved_tensors_hooks
 from transformers import DynamicCache
+
+from rltasks.engine.patching import replaced
+
+logger = logging.getLogger(__name__)
 
 CACHE_ARGUMENTS = ("cache", "cache_params", "past_key_values")  # its name differs by model and by version
 MOST_PADDING = 1.3  # a batch's tokens with padding, over those without,
 FREE_PADDING = 256  # beyond this many, which cost less than another call
 _STATES = ("conv_states", "recurrent_states")
+
+_passes_gradient: dict[tuple[type, str], bool] = {}  # by the class of a layer and the type of a device
 
 State = Any  # one layer's part of a transformers cache, with a row for each sequence
 
@@ -70,7 +79,7 @@ class Scan:
     def __init__(
         self, prefixes: Sequence[np.ndarray], continuations: Sequence[np.ndarray], owners: Sequence[int], device: Any
     ) -> None:
-        tensor = lambda array: torch.as_tensor(array, device=device)  # noqa: E731
+        tensor = partial(torch.as_tensor, device=device)
         firsts = _batches(prefixes)
         self.order = tensor(np.argsort(np.concatenate(firsts)))  # each prefix's row among the states
         starts = [_padded(prefixes, rows, left=True) for rows in firsts]
@@ -81,8 +90,14 @@ class Scan:
             (tensor(places), self.order[tensor(np.take(owners, rows))])
             for places, rows in zip(ends, rests, strict=True)
         ]
-        places, where = np.unique(np.concatenate([one.ravel() for one in starts + ends]), return_index=True)
-        self.back = tensor(where[places >= 0])  # each packed token's place among the outputs
+        self.back = tensor(_first_places(starts + ends))
+        self._rows = [np.concatenate([prefixes[at], own]) for at, own in zip(owners, continuations, strict=True)]
+
+    def run_apart(self, mixer: Mixer, hidden: torch.Tensor) -> torch.Tensor:
+        """Return the layer's output without sharing: each prefix is computed again before each continuation."""
+        batches = [_padded(self._rows, rows, left=False) for rows in _batches(self._rows)]
+        outputs = [mixer.forward(hidden[0, places]).flatten(0, 1) for places in batches]
+        return torch.cat(outputs)[_first_places(batches)][None]
 
     def run(self, mixer: Mixer, hidden: torch.Tensor) -> tuple[torch.Tensor, State]:
         """Return the layer's output, and its state after each prefix."""
@@ -99,6 +114,37 @@ class Scan:
         return torch.cat(outputs).index_select(0, self.back)[None], select(states, self.order)
 
 
+def passes_gradient(mixer: Mixer, hidden: torch.Tensor) -> bool:
+    """Whether this kind of layer, with the kernels now installed, sends a gradient back through its cached state."""
+    if (kind := (type(mixer.module), hidden.device.type)) not in _passes_gradient:
+        with ExitStack() as stack:
+            stack.enter_context(saved_tensors_hooks(lambda x: x, lambda x: x))  # out of any checkpoint's sight
+            for module in mixer.module.modules():
+                if isinstance(module, torch.nn.Dropout):
+                    stack.enter_context(replaced(module, training=False))
+            _passes_gradient[kind] = _gradients_agree(mixer, hidden)
+        if not _passes_gradient[kind]:
+            logger.warning(
+                f"The kernels of {kind[0].__name__} pass no gradient through a cached state, so those layers compute "
+                "a prompt once for each rollout. The other layers still share it."
+            )
+    return _passes_gradient[kind]
+
+
+def _gradients_agree(mixer: Mixer, like: torch.Tensor) -> bool:
+    noise = torch.randn(2, 1, 12, like.shape[-1], generator=torch.Generator().manual_seed(0)).to(like)
+    inputs, slope = noise[0].clone().requires_grad_(), noise[1, :, 8:]
+    scan = Scan([np.arange(8)], [np.arange(8, 12)], [0], like.device)
+    try:
+        outputs = scan.run(mixer, inputs)[0], scan.run_apart(mixer, inputs)
+        ours, plain = (torch.autograd.grad((one[:, 8:] * slope).sum(), inputs)[0][0].float() for one in outputs)
+    except RuntimeError:
+        return False
+    # The first four tokens are out of a convolution's reach, so they test the recurrent state alone.
+    parts = zip((ours - plain).split(4), plain.split(4), strict=True)
+    return all(error.norm() <= 0.1 * own.norm() + 1e-4 * plain.norm() for error, own in parts)
+
+
 def _batches(runs: Sequence[np.ndarray]) -> list[list[int]]:
     """Number the runs, and group those of similar length, longest first."""
     batches: list[list[int]] = []
@@ -110,6 +156,12 @@ def _batches(runs: Sequence[np.ndarray]) -> list[list[int]]:
             real = len(runs[at])
         batches[-1].append(at)
     return batches
+
+
+def _first_places(batches: Sequence[np.ndarray]) -> np.ndarray:
+    """Return where each packed token first stands among the tokens of these batches."""
+    places, where = np.unique(np.concatenate([batch.ravel() for batch in batches]), return_index=True)
+    return where[places >= 0]
 
 
 def _padded(runs: Sequence[np.ndarray], rows: Sequence[int], left: bool) -> np.ndarray:

@@ -24,7 +24,9 @@ TESTED_MODELS = {
 # Any other kind, such as chunked or sparse attention, may differ from these only on longer texts than the check's.
 _LAYER_TYPES = {"full_attention", "attention", "sliding_attention", "linear_attention", "conv", "mamba", "mlp", "moe"}
 _LONG_RANGE = re.compile(r"attention_chunk_size|attn_temperature_tuning|index_topk|keep_window_size")
-TOLERANCE, LOW_PRECISION_TOLERANCE = 1e-4, 5e-2  # of the difference in logits, as a share of their size
+# Of the difference in logits, as a share of their size. In bfloat16, rounding alone gives SmolLM2 0.06. A layer that
+# mixes the wrong tokens gives about 1.
+TOLERANCE, LOW_PRECISION_TOLERANCE = 1e-4, 0.15
 
 _verdicts: WeakKeyDictionary[Any, str | None] = WeakKeyDictionary()
 

@@ -4,8 +4,10 @@ import pytest
 import transformers
 import trl
 from peft import LoraConfig
+from transformers.cache_utils import LinearAttentionLayer
 
 import rltasks
+from rltasks.engine import recurrent
 from rltasks.engine.generation import generate_completions
 from rltasks.engine.support import TESTED_MODELS
 from tests.support.tiny import CHECKPOINTING, WRAPPERS, assert_same_gradients, replay, tiny_model
@@ -82,7 +84,22 @@ def test_an_architecture_has_trls_gradient_from_half_the_tokens(tmp_path, caplog
     )
     assert_same_gradients(our_gradients, their_gradients)
     assert sum(ours) <= sum(theirs) / 2
-    assert "rltasks is not sharing" not in caplog.text
+    assert "rltasks is not sharing" not in caplog.text and "no gradient" not in caplog.text
+
+
+@pytest.mark.parametrize("method", ["update_conv_state", "update_recurrent_state"])
+def test_kernels_that_cut_the_gradient_at_the_cache_are_noticed(tmp_path, caplog, monkeypatch, method):
+    original = getattr(LinearAttentionLayer, method)
+
+    def detaching(layer, *args, **kwargs):
+        result, states = original(layer, *args, **kwargs), getattr(layer, method.removeprefix("update_") + "s")
+        states[0] = states[0].detach()
+        return result
+
+    monkeypatch.setattr(LinearAttentionLayer, method, detaching)
+    monkeypatch.setattr(recurrent, "_passes_gradient", {})
+    compare(tmp_path, "qwen3_5_text", **{CHECKPOINTING: True})
+    assert caplog.text.count("pass no gradient") == 1
 
 
 @pytest.mark.parametrize(
@@ -95,8 +112,10 @@ def test_an_architecture_has_trls_gradient_from_half_the_tokens(tmp_path, caplog
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_recent_architectures_under_checkpointing(tmp_path, kind, options):
+def test_recent_architectures_under_checkpointing(tmp_path, caplog, monkeypatch, kind, options):
+    monkeypatch.setattr(recurrent, "_passes_gradient", {})
     compare(tmp_path, kind, **options)
+    assert "no gradient" not in caplog.text
 
 
 @pytest.mark.parametrize("padding", [0, 60])
