@@ -73,13 +73,10 @@ def check_recipe(
     env = _environment(recipe, report)
     limit = options.get("max_completion_length", MAX_COMPLETION_LENGTH if trains else None)
     if trains:
-        from rltasks.checking.memory import memory_notes
         from rltasks.training.configs import check_options  # this loads torch, which a task's name doesn't need
 
         with fault_of(report):
-            keys = {key: value for key, value in recipe.keys.items() if value is not None}
-            checked = {key: value for key, value in check_options(options, OWN_KEYS).items() if value is not None}
-            report.notes += memory_notes(keys | checked, gpu_memory) if env else []
+            options = check_options(options, OWN_KEYS)
     if env is None:
         return report
     if trains and not report.levels:
@@ -87,6 +84,12 @@ def check_recipe(
             env.training_entries()
     loaded = _load_tokenizer(tokenizer, options, report)
     found = check(env, loaded, limit if isinstance(limit, int) else None, size, seconds)
+    if trains and not report.faults:
+        from rltasks.checking.memory import memory_notes
+
+        longest = max((level.prompt_tokens.longest for level in found.levels if level.prompt_tokens), default=0)
+        keys = {key: value for key, value in (recipe.keys | options).items() if value is not None}
+        found.notes += memory_notes({"max_prompt_tokens": longest} | keys, gpu_memory)
     return Report(found.levels + report.levels, report.faults, report.notes + found.notes)
 
 

@@ -12,7 +12,6 @@ from rltasks.engine.loading import model_class
 GB = 1e9
 DEFAULT_GPU = 80.0  # GB, where this machine has none to ask
 OVERHEAD = 3.0  # GB for the CUDA context, the chunked output head and fragmentation
-PROMPT_TOKENS = 1024  # assumed where a recipe sets no limit
 VLLM_OVERHEAD = 2.0  # GB that vLLM needs beside the weights and the cache
 
 
@@ -43,7 +42,7 @@ def estimate(config: Any, options: Mapping[str, Any], gpu: float) -> Estimate:
     else:  # float32 weights, gradients and two moments; autocast's copy; and any reference model
         state = total * (16 + 2 + stored * bool(options.get("beta")))
     turns, limit = options.get("max_turns") or 1, options.get("max_completion_length") or 512
-    tokens = (options.get("max_prompt_tokens") or PROMPT_TOKENS) + turns * limit
+    tokens = options.get("max_prompt_tokens", 0) + turns * limit
     batch = tokens * options.get("per_device_train_batch_size", 8)
     if options.get("asynchronous"):
         batch = options.get("token_budget") or tokens
@@ -79,8 +78,9 @@ def memory_notes(options: Mapping[str, Any], gpu: float | None = None) -> list[s
     hub = {"revision": options.get("model_revision"), "trust_remote_code": options.get("trust_remote_code") is True}
     try:
         needs = estimate(transformers.AutoConfig.from_pretrained(options["model_name_or_path"], **hub), options, gpu)
-    except (OSError, ValueError, AttributeError):
-        return ["GPU memory was not estimated, because the model's config could not be read."]
+    except Exception as error:  # the Hub's client and a model's own code share no base class
+        reason = str(error).strip().partition("\n")[0]
+        return [f"GPU memory was not estimated, because the model's config could not be used: {reason:.200}"]
     parts = {"weights and optimizer": needs.state, "activations": needs.activations, "vLLM": needs.vllm}
     listed = ", ".join(f"{size:.0f} for {name}" for name, size in parts.items() if size)
     notes = [f"Training needs about {needs.total():.0f} GB on a GPU of {gpu:.0f} GB, of which {listed}."]

@@ -2,8 +2,11 @@
 
 import json
 import os
+import subprocess
 import sys
+import time
 
+import psutil
 import trl
 
 import rltasks
@@ -44,3 +47,14 @@ def trls_trainer(model, args, seen):
     curriculum = rltasks.CurriculumCallback(rltasks.make(Lucky, curriculum="adaptive"), args)
     rewards = [*curriculum.reward_funcs, spy(seen)]
     return trl.GRPOTrainer(model, rewards, args, curriculum.dataset, callbacks=[curriculum])
+
+
+def kill_at(checkpoint, command, environment=ENVIRONMENT):
+    """Kill a run's own process once it has saved this checkpoint. Return its children that outlive it."""
+    with psutil.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as victim:
+        while not (checkpoint / "trainer_state.json").exists():
+            assert victim.poll() is None
+            time.sleep(0.01)
+        children = victim.children()
+        victim.kill()
+    return [one for one in psutil.wait_procs(children, timeout=10)[1] if one.status() != psutil.STATUS_ZOMBIE]

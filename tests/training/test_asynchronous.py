@@ -8,7 +8,6 @@ import time
 import zlib
 from collections import Counter
 
-import psutil
 import pytest
 import trl
 import yaml
@@ -19,7 +18,7 @@ from rltasks.chat.template import load_tokenizer
 from rltasks.cli import main
 from rltasks.recipe import Recipe
 from tests.support import cpu_kernel
-from tests.support.trainers import ENVIRONMENT, lines
+from tests.support.trainers import ENVIRONMENT, kill_at, lines
 from tests.support.training_tasks import Lucky
 from tests.support.vllm_stand_in import vllm_server
 
@@ -106,14 +105,7 @@ def test_a_killed_run_resumes_and_loses_no_row(server, tmp_path):
     (tmp_path / "recipe.yaml").write_text(yaml.safe_dump(recipe))
     command = [sys.executable, cpu_kernel.__file__, "train", tmp_path / "recipe.yaml"]
     checkpoint = tmp_path / "run/checkpoint-2"
-    with psutil.Popen(command, env=ENVIRONMENT, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as victim:
-        while not (checkpoint / "trainer_state.json").exists():
-            assert victim.poll() is None
-            time.sleep(0.01)
-        children = victim.children()
-        victim.kill()
-    _, alive = psutil.wait_procs(children, timeout=10)
-    assert [one for one in alive if one.status() != psutil.STATUS_ZOMBIE] == []
+    assert kill_at(checkpoint, command) == []
     saved = json.loads((checkpoint / "curriculum.json").read_text())
     untrained = [json.loads(problem)["question"] for own in saved["batches"].values() for problem, _, _ in own]
     order = [one.problem.question for one in Recipe.read(tmp_path / "recipe.yaml").environment().stream().draw(400, 0)]

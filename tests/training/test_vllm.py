@@ -19,7 +19,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 import rltasks
 from tests.support import cpu_kernel
 from tests.support.tiny import SMOL, tiny_model
-from tests.support.trainers import ENVIRONMENT, lines
+from tests.support.trainers import ENVIRONMENT, kill_at, lines
 
 pytestmark = pytest.mark.skipif(not find_spec("vllm"), reason="needs vLLM")
 
@@ -72,12 +72,15 @@ def answers(url):
         return True
 
 
-def run(folder, command, keys, *words):
-    """Each engine gets a process of its own, since vLLM doesn't give its memory back."""
+def command_for(folder, command, keys, *words):
     (folder / "recipe.yaml").write_text(yaml.safe_dump({**RECIPE, **keys}))
     program = ["-m", "rltasks"] if GPU else [cpu_kernel.__file__]
-    words = [sys.executable, *program, command, folder / "recipe.yaml", *words]
-    done = subprocess.run(words, env=EAGER, capture_output=True, text=True)
+    return [sys.executable, *program, command, folder / "recipe.yaml", *words]
+
+
+def run(*given):
+    """Each engine gets a process of its own, since vLLM doesn't give its memory back."""
+    done = subprocess.run(command_for(*given), env=EAGER, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-6000:]
 
 
@@ -109,9 +112,12 @@ def test_a_server_takes_a_held_out_set_of_more_than_1024(model, server, tmp_path
     assert lines(tmp_path / "run/evals.jsonl")[0]["n"] == 1030
 
 
-def test_the_asynchronous_trainer(model, server, tmp_path):
+def test_an_asynchronous_run_that_is_killed_resumes_on_the_same_server(model, server, tmp_path):
     keys = {"asynchronous": True, "vllm_server_base_url": server, "max_concurrent_rollouts": 16, "bf16": GPU}
-    train(tmp_path, 3, model_name_or_path=model, **keys)
+    keys |= {"model_name_or_path": model, "output_dir": str(tmp_path / "run")}
+    command = command_for(tmp_path, "train", keys | {"max_steps": 6, "save_steps": 2})
+    assert kill_at(tmp_path / "run/checkpoint-2", command, EAGER) == []
+    train(tmp_path, 6, resume_from_checkpoint=str(tmp_path / "run/checkpoint-2"), **keys)
 
 
 def test_evaluating_an_adapter_in_process(model, tmp_path):
