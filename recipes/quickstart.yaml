@@ -17,7 +17,7 @@ replay: 3
 max_steps: 128  # with replay, one step in four generates
 num_generations: 4
 per_device_train_batch_size: 64
-max_completion_length: 28
+max_completion_length: 28  # this cuts off the untrained model, which gets 7% with 200 tokens
 learning_rate: 2e-5
 gradient_checkpointing: false
 
