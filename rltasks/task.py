@@ -1,6 +1,7 @@
 """`Task` and `Problem`. Every source of problems implements `Task`, and the rest of the package uses only that."""
 
 import hashlib
+import inspect
 import json
 import random
 from collections.abc import Iterable, Iterator, Sequence
@@ -125,7 +126,9 @@ class Task:
         name: The task's label in datasets and logs. The default is the name of the class.
         levels: The number of difficulty levels. Level 0 is the easiest.
         generate_timeout: The seconds allowed to generate one problem.
-        score_timeout: The seconds allowed to score one answer.
+        score_timeout: The seconds allowed to score one answer. The default is 3, or 300 for an `async def score`.
+        reads: What `score` gets: the final "answer", or the whole "reply" outside its reasoning, untouched.
+        concurrency: The most calls of an `async def score` that run at a time.
         scratch: Whether to run in a temporary folder, for code that leaves files behind.
         global_random: Whether to seed the global `random` and `numpy.random` before each problem.
     """
@@ -134,10 +137,17 @@ class Task:
     levels = 1
     generate_timeout = 10.0
     score_timeout = 3.0
+    reads = "answer"
+    concurrency = 64
     scratch = False
     global_random = True
     shows_output = False  # whether its prints go to the caller's standard error. True for users' own tasks
     threads = 0  # if positive, use this many threads in place of workers. For tasks that only wait for a server
+
+    @property
+    def is_async(self) -> bool:
+        """Whether `score` must be awaited. It then runs in the calling process, once for each answer."""
+        return inspect.iscoroutinefunction(self.score)
 
     def prepare(self) -> None:
         """Do slow setup, such as imports. It runs once in each worker, and doesn't count towards the timeouts."""
@@ -146,7 +156,7 @@ class Task:
         """Return a problem, taking all randomness from `rng`. Return None to discard a bad one and be called again."""
         raise NotImplementedError(f"{type(self).__name__} needs a method `generate(self, rng, level)`.")
 
-    def score(self, answer: str, problem: Problem) -> float:
+    def score(self, answer: str, problem: Problem) -> Any:
         """Return 1 for a right answer and 0 for a wrong one. A value in between counts only with `partial_credit`."""
         if problem.answer is None:
             raise NotImplementedError(f"{type(self).__name__} gives no reference answer, so it needs a `score` method.")

@@ -1,7 +1,7 @@
 """Building a problem's prompt from the system prompt, examples, question, instruction and prefill."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 
 from rltasks.chat.template import Template
@@ -32,9 +32,10 @@ class Prompter:
     prefill: str
     examples: Callable[[Problem], Sequence[Problem]]
     template: Template | None  # without one, prompts stay messages
+    whole_replies: Container[str] = ()  # the labels of tasks that score a whole reply, and so ask for no final answer
 
     def messages(self, problem: Problem) -> list[Message]:
-        own = as_written(problem) if self._keeps_own_instruction else None
+        own = as_written(problem) if self._keeps_own_instruction(problem) else None
         *earlier, last = own or problem.messages or [{"role": "user", "content": problem.question}]
         systems = [self.system_prompt] if self.system_prompt else []
         if earlier and earlier[0]["role"] == "system":
@@ -42,13 +43,13 @@ class Prompter:
         messages = [{"role": "system", "content": "\n\n".join(systems)}] if systems else []
         for example in self.examples(problem):
             if example.question != problem.question:
-                reply = example.data.get("reply") or EXAMPLE_REPLIES[self.answer_format].format(example.answer)
-                messages += [self._ask(example.question), {"role": "assistant", "content": reply}]
-        return [*messages, *earlier, self._ask(last["content"])]
+                reply = example.data.get("reply") or self.reply(problem, example.answer)
+                messages += [self._ask(problem, example.question), {"role": "assistant", "content": reply}]
+        return [*messages, *earlier, self._ask(problem, last["content"])]
 
     def prompt(self, problem: Problem) -> Prompt:
         """Return the prompt. This also sets `problem.opening` and `problem.stop`, which answer extraction needs."""
-        if as_written(problem) and not self._keeps_own_instruction:
+        if as_written(problem) and not self._keeps_own_instruction(problem):
             del problem.data["as_written"]  # grading takes it to mean that the model saw that instruction
         if self.template is None:
             return self.messages(problem)
@@ -56,11 +57,18 @@ class Prompter:
         problem.opening, problem.stop = opening_of(text) + self.prefill, self.template.text_turn_starts or None
         return text + self.prefill
 
-    @property
-    def _keeps_own_instruction(self) -> bool:
-        """A dataset keeps its own format instruction if neither `instruction` nor `system_prompt` gives one."""
-        return self.instruction == "" and not _MENTIONS_FORMAT.search(self.system_prompt or "")
+    def _instruction(self, problem: Problem) -> str:
+        default = "" if problem.task in self.whole_replies else INSTRUCTIONS[self.answer_format]
+        return default if self.instruction is None else self.instruction
 
-    def _ask(self, question: str) -> Message:
-        instruction = INSTRUCTIONS[self.answer_format] if self.instruction is None else self.instruction
+    def reply(self, problem: Problem, answer: str | None) -> str:
+        """Return the shortest reply that gives this answer in the format that the prompt asks for."""
+        return EXAMPLE_REPLIES["plain" if problem.task in self.whole_replies else self.answer_format].format(answer)
+
+    def _keeps_own_instruction(self, problem: Problem) -> bool:
+        """A dataset keeps its own format instruction if neither `instruction` nor `system_prompt` gives one."""
+        return self._instruction(problem) == "" and not _MENTIONS_FORMAT.search(self.system_prompt or "")
+
+    def _ask(self, problem: Problem, question: str) -> Message:
+        instruction = self._instruction(problem)
         return {"role": "user", "content": f"{question.rstrip()}\n\n{instruction}" if instruction else question}

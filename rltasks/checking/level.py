@@ -9,7 +9,6 @@ from dataclasses import replace
 from statistics import median_low
 from typing import Any
 
-from rltasks.chat.prompts import EXAMPLE_REPLIES
 from rltasks.checking.lazy import check_lazy_policies, growing
 from rltasks.checking.leaks import check_leaks
 from rltasks.checking.references import check_references
@@ -166,7 +165,7 @@ class LevelCheck:
 
     def _reply(self, problem: Problem) -> str:
         """Return the shortest completion that gives the reference in the right format, after any prefill."""
-        reply, opening = EXAMPLE_REPLIES[self.env.settings.answer_format].format(problem.answer), problem.opening
+        reply, opening = self._samplers[None].prompter.reply(problem, problem.answer), problem.opening
         if not visible_text("reply", opening)[0].endswith("reply"):
             return f"</think>{reply}"
         begun = next((tag for tag in ("<answer>", "\\boxed{") if opening.rstrip().endswith(tag)), "")

@@ -15,7 +15,10 @@ from rltasks.sources import load_task
 from rltasks.task import FiniteTask, Problem, Split, Task, Turn
 
 MAX_TASKS = 2000
-_TASK_SETTINGS = ("name", "generate_timeout", "score_timeout", "scratch", "global_random", "shows_output", "threads")
+_TASK_SETTINGS = (
+    *("name", "generate_timeout", "score_timeout", "scratch", "global_random", "shows_output", "threads"),
+    *("reads", "concurrency"),
+)
 _ENTRY_KEYS = ("name", "label", "weight", "levels")
 
 
@@ -32,7 +35,7 @@ class Entry:
 
     def __post_init__(self) -> None:
         # A task that is prepared in this process may no longer pickle afterwards.
-        if self.task.threads or not workers.worker_count():
+        if self.task.threads or self.task.is_async or not workers.worker_count():
             self.handle  # noqa: B018
 
     @property
@@ -70,6 +73,10 @@ class Ladder(Task):
         self.levels = len(rungs)
         for setting in _TASK_SETTINGS:
             setattr(self, setting, getattr(rungs[0], setting))
+
+    @property
+    def is_async(self) -> bool:
+        return self.rungs[0].is_async
 
     def prepare(self) -> None:
         for rung in self.rungs:

@@ -130,6 +130,7 @@ class Mix:
             settings.prefill or "",
             self._few_shot,
             template,
+            {entry.label for entry in self.entries if entry.task.reads == "reply"},
         )
 
     def template(

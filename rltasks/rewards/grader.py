@@ -1,5 +1,6 @@
 """Grading replies in batches. Reward functions, episodes, evaluation and `rltasks check` all grade here."""
 
+import asyncio
 import warnings
 from bdb import BdbQuit
 from collections import defaultdict
@@ -71,6 +72,9 @@ class Grader:
         return [Grade(*grade[:3], *reading) for grade, reading in zip(grades, readings, strict=True)]
 
     def read(self, problem: Problem, completion: Completion) -> Reading:
+        if self.handle(problem).task.reads == "reply":  # a blank one would pass any rule against something
+            text, tidy = visible_text(self.cut(problem, completion), problem.opening)
+            return Reading(text, True, tidy) if text.strip() else Reading(None)
         reading = self.reader.read(reply := self.cut(problem, completion), problem.opening, problem.answer)
         if reading.marked and reading.answer and as_written(problem):  # the dataset's prompt chose the marker
             return reading._replace(well_formed=visible_text(reply, problem.opening)[1])
@@ -105,7 +109,8 @@ class Grader:
             elif (value := _quick_score(handle.task, answer, problem)) is not None:
                 scores[key] = self._credit(value)
             else:
-                slow[key] = workers.Job(handle, _score, (answer, problem), handle.task.score_timeout)
+                function = _judge if handle.task.is_async else _score
+                slow[key] = workers.Job(handle, function, (answer, problem), handle.task.score_timeout)
         for key, result in zip(slow, self._run(list(slow.values())), strict=True):
             scores[key] = result if isinstance(result, Grade) else self._credit(result)
         return [scores[id(problem), answer] for problem, answer in zip(problems, answers, strict=True)]
@@ -186,8 +191,25 @@ def _penalty(inquiry: Inquiry, case: Case) -> Grade | float:
     return Grade(0.0, "error")
 
 
+def _forms(task: Task, answer: str) -> list[str]:
+    """Return the texts that a scorer is tried on. A judge costs too much for more than the barest."""
+    return [answer] if task.reads == "reply" else spellings(answer)[: 1 if task.is_async else None]
+
+
+async def _judge(task: Task, answer: str, problem: Problem) -> float | Raised:
+    try:
+        async with asyncio.timeout(task.score_timeout):
+            return _checked(await task.score(_forms(task, answer)[0], problem))
+    except Error:
+        raise
+    except TimeoutError:  # a judge's silence is never the answer's fault
+        return Raised(f"it gave no verdict in {task.score_timeout:g} s", kind="TimeoutError", look="server")
+    except (Exception, SystemExit) as error:
+        return Raised.of(error, (answer, problem.answer))
+
+
 def _quick_score(task: Task, answer: str, problem: Problem) -> float | None:
-    values = [task.quick_score(spelling, problem) for spelling in spellings(answer)]
+    values = [task.quick_score(spelling, problem) for spelling in _forms(task, answer)]
     known = [value for value in values if value is not None]
     return max(known) if len(known) == len(values) or 1 in known else None
 
@@ -195,7 +217,7 @@ def _quick_score(task: Task, answer: str, problem: Problem) -> float | None:
 def _score(task: Task, answer: str, problem: Problem) -> float | Raised:
     """The best score among the answer's spellings. A scorer may fail to parse all but the barest."""
     values, errors = [], []
-    for spelling in spellings(answer):
+    for spelling in _forms(task, answer):
         try:
             values.append(_checked(task.score(spelling, problem)))
         except (Error, MemoryError, BdbQuit):
@@ -213,7 +235,7 @@ def _score(task: Task, answer: str, problem: Problem) -> float | Raised:
 
 def _respond(task: Task, answers: Sequence[str], problem: Problem) -> Turn | Raised | None:
     try:
-        turn = task.respond([spellings(answer)[0] for answer in answers], problem)
+        turn = task.respond([_forms(task, answer)[0] for answer in answers], problem)
     except (Error, MemoryError, BdbQuit):
         raise
     except (Exception, SystemExit) as error:

@@ -4,9 +4,11 @@ import copy
 from collections.abc import Mapping
 from typing import Any
 
-from rltasks.errors import ConfigError, call_with, check_number
+from rltasks.errors import ConfigError, call_with, check_names, check_number
 from rltasks.task import Task
 from rltasks.utils.imports import import_object
+
+ASYNC_TIMEOUT = 300.0  # seconds for one call of an `async def score`, unless the task sets its own
 
 
 def load(name: Any, ladder: bool, *, config: Mapping[str, Any] | None = None) -> Task:
@@ -23,4 +25,10 @@ def load(name: Any, ladder: bool, *, config: Mapping[str, Any] | None = None) ->
     task.name = task.name or type(task).__name__
     task.shows_output = True
     check_number(f"{task.name}.levels", task.levels, least=1, most=10_000, whole=True)
+    check_number(f"{task.name}.concurrency", task.concurrency, least=1, most=10_000, whole=True)
+    check_names(f"value of {task.name}.reads", [task.reads], ("answer", "reply"))
+    if task.is_async and not any(
+        "score_timeout" in vars(one) for one in (task, *type(task).__mro__) if one is not Task
+    ):
+        task.score_timeout = ASYNC_TIMEOUT
     return task

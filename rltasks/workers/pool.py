@@ -14,6 +14,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from inspect import iscoroutinefunction
 from multiprocessing import Pipe
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -24,6 +25,7 @@ import psutil
 from rltasks.errors import ConfigError, TaskError
 from rltasks.task import Task
 from rltasks.utils.waiting import about_to_wait
+from rltasks.workers.awaiting import run_together
 from rltasks.workers.child import IDLE, PROGRESS_BYTES, Failure
 from rltasks.workers.inline import prepare_once, run_in_process
 
@@ -323,6 +325,10 @@ def run(jobs: Sequence[Job], spread: bool = True) -> list[Any]:
     if not jobs:
         return []
     about_to_wait()
+    if awaited := {at: job for at, job in enumerate(jobs) if iscoroutinefunction(job.function)}:
+        others = iter(run([job for at, job in enumerate(jobs) if at not in awaited], spread))
+        own = iter(run_together([(job.handle.task, job.function, job.args) for job in awaited.values()]))
+        return [next(own if at in awaited else others) for at in range(len(jobs))]
     if not worker_count():
         return [run_in_process(job.handle.task, job.function, job.args) for job in jobs]
     results: list[Any] = [None] * len(jobs)

@@ -16,11 +16,12 @@ from rltasks.sources.hf.cache import cache_key
 from rltasks.sources.hf.columns import ColumnFinder
 from rltasks.sources.hf.converter import RowConverter
 from rltasks.sources.hf.ground_truth import GROUND_TRUTHS
+from rltasks.sources.hf.own_scorer import needs_reference, own_scorer
 from rltasks.sources.hf.parts import DatasetPart, find_parts
 from rltasks.sources.hf.presets import preset_of
 from rltasks.sources.hf.references import ReferenceReader
 from rltasks.sources.hf.rows import RowTask
-from rltasks.sources.hf.scorer import DEFAULT_TOLERANCE, SCORINGS, RowScorer, ScoringFunction
+from rltasks.sources.hf.scorer import DEFAULT_TOLERANCE, SCORINGS, RowScorer
 from rltasks.sources.hf.unused import watch_unused
 from rltasks.task import Task
 from rltasks.utils.imports import import_object
@@ -42,7 +43,7 @@ def load(
     level_order: Sequence[Any] | None = None,
     choices: str | Sequence[str] | None = None,
     ground_truth: str | Callable[[Any], Any] | None = None,
-    scoring: str | ScoringFunction | None = None,
+    scoring: str | Callable[..., Any] | Task | None = None,
     tolerance: float | None = None,
     decimal_mark: str | None = None,
     size: int | None = None,
@@ -60,13 +61,15 @@ def load(
     if not isinstance(level_order, list | tuple | None):
         raise ConfigError(f"`level_order` must list the levels, easiest first, not {level_order!r}.")
     method = None if scoring is None else _name_or_function("scoring", scoring, SCORINGS)
+    own = None if isinstance(method, str | None) else own_scorer(method)
     columns = ColumnFinder(
         _columns("question_column", question_column),
         answer_column,
         level_column or ("level" if level_order else None),
         None if choices is None else _columns("choices", choices),
         _columns("ignore_columns", ignore_columns),
-        "custom" if callable(method) else method,
+        "custom" if own else method,
+        needs_answer=own is None or needs_reference(own),
     )
     extract = _name_or_function("ground_truth", ground_truth or "auto", tuple(GROUND_TRUTHS))
     order = [str(level).lower() for level in level_order or ()]
@@ -88,7 +91,7 @@ def load(
         sources = [(part.label, part.split, len(part.files)) for part in find()]
         return cache_key(files, (sources, converter)) if all(part.files for part in find()) else None
 
-    scorer = RowScorer(method if callable(method) else None)
+    scorer = RowScorer(own)
     return RowTask(
         f"hf:{name}", parts(), converter.problem, scorer,
         level_of=converter.level, size=size, shuffle_seed=shuffle_seed, cache_key=key,
@@ -107,9 +110,13 @@ def _columns(option: str, value: Any) -> list[str]:
     return [value] if isinstance(value, str) else list(map(str, value or ()))
 
 
+def _is_code(value: Any) -> bool:
+    return callable(value) or isinstance(value, Task)
+
+
 def _name_or_function(option: str, value: Any, names: Sequence[str]) -> Any:
-    if isinstance(value, str) and ":" in value and not callable(value := import_object(value)):
+    if isinstance(value, str) and ":" in value and not _is_code(value := import_object(value)):
         raise ConfigError(f"`{option}` must name a function, not {value!r:.80}.")
-    if not callable(value):
+    if not _is_code(value):
         check_names(option, [value], names)
     return value

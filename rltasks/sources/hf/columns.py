@@ -18,6 +18,7 @@ ANSWER_NAMES = (
     "correct correctoption correctchoice goldenanswers gt gtanswer referenceanswer rewardmodel",
 )
 _QUESTION = "|".join(" ".join(QUESTION_NAMES).split())
+_ANSWER = "|".join(map(re.escape, " ".join(ANSWER_NAMES).split()))
 _STORY = r"(?:question|problem)?(?:body|story|passages?|contexts?|paragraphs?|article|scenario|table)"
 _SYSTEM = r"system(?:prompt|message|instruction)?"
 _CHOICES = r"(?:answer|mc)?(?:choices|options)"
@@ -59,6 +60,7 @@ class ColumnFinder:
     choices: Sequence[str] | None = None
     ignored: Sequence[str] = ()
     scoring: str | None = None
+    needs_answer: bool = True
     _known: dict[tuple[str, ...], ColumnRoles] = field(default_factory=dict, repr=False)
 
     def is_header(self, cells: Sequence[str]) -> bool:
@@ -88,7 +90,10 @@ class ColumnFinder:
             before, question = ([name] for name in sorted(question, key=plain, reverse=True))
         choices = self._choices(names, row, question[0])
         rest = [name for name in names if name not in (*before, *question, *choices)]
-        answer = _pick(names if self.answer else rest, "answer_column", self.answer, ANSWER_NAMES)
+        if self.needs_answer or self.answer or _named(rest, _ANSWER):
+            answer = _pick(names if self.answer else rest, "answer_column", self.answer, ANSWER_NAMES)
+        else:
+            answer = []
         if choices and not self.answer and all(cell_of(row, name) is None for name in answer):  # as in AGIEval
             answer = [name for name in rest if plain(name) == "label"] or answer
         level = [_only(names, "level_column", self.level)] if self.level else _named(names, "level")[:1]

@@ -72,6 +72,12 @@ class RowConverter:
         scoring = self.columns.scoring or ("multiple_choice" if options or wrong else "math")
         if scoring != "math":
             problem.data["scoring"] = scoring
+        if messages is not written:
+            problem.data["as_written"] = written  # the prompt to use with `instruction: ""`
+        if not self.columns.needs_answer and all(cell_of(row, name) in (None, "") for name in roles.answer):
+            if options:
+                _append_options(problem, texts_of(options))
+            return problem
         cell, (gold, *others) = self.references.of(row, roles.answer, "text" if wrong else scoring)
         problem.answer = gold
         if others:
@@ -80,8 +86,6 @@ class RowConverter:
             problem.data["tolerance"] = self.tolerance
         if scoring.startswith("numeric") and number_of(gold) is None:
             raise Unusable("not_a_number", f"the answer {gold!r:.80} is not a number, as `scoring: {scoring}` needs.")
-        if messages is not written:
-            problem.data["as_written"] = written  # the prompt to use with `instruction: ""`
 
         if wrong:
             texts = sorted({gold, *wrong}, key=lambda text: stable_hash(problem.question, text))

@@ -53,7 +53,7 @@ class RowTask(FiniteTask):
         if shuffle_seed is not None:
             check_number("shuffle_seed", shuffle_seed, least=-(2**64), most=2**64, whole=True)
         self.name = scorer.name = name
-        self.score_timeout = scorer.score_timeout
+        self.score_timeout, self.reads = scorer.score_timeout, scorer.reads
         self._scorer, self._size, self._shuffle_seed = scorer, size, shuffle_seed
 
         # Reading may stop at twice `size`, which leaves room for repeats. Such a partial reading isn't cached.

@@ -11,7 +11,6 @@ from rltasks.task import Problem, Task
 SCORINGS = ("math", "exact", "numeric", "numeric_tolerance", "multiple_choice")
 DEFAULT_TOLERANCE = 0.01
 
-ScoringFunction = Callable[[str, str], float]
 SameMath = Callable[[str, str, str], bool]  # takes an answer, a reference and the question
 
 
@@ -20,19 +19,23 @@ class _NeedsAlgebra(Exception):
 
 
 class RowScorer(Task):
-    """Scores the problems of any dataset. `function` is the user's own `scoring` function, if there is one."""
+    """Scores the problems of any dataset. `own` is the user's own `scoring`, if there is one."""
 
-    def __init__(self, function: ScoringFunction | None = None) -> None:
-        self.function = function
+    def __init__(self, own: Task | None = None) -> None:
+        self.own = own
+        for setting in ("reads", "concurrency", "score_timeout", "scratch") if own else ():
+            setattr(self, setting, getattr(own, setting))
+
+    @property
+    def is_async(self) -> bool:
+        return bool(self.own and self.own.is_async)
 
     def prepare(self) -> None:
-        if self.function is None:
-            math.warm_up()
+        (self.own.prepare if self.own else math.warm_up)()
 
     def quick_score(self, answer: str, problem: Problem) -> float | None:
         if problem.data.get("scoring") == "custom":
-            self._own_function(problem)
-            return None
+            return self._own_scorer(problem).quick_score(answer, problem)
         if answer == problem.answer and not problem.data:
             return 1.0
         try:
@@ -42,16 +45,16 @@ class RowScorer(Task):
 
     def score(self, answer: str, problem: Problem) -> float:
         if problem.data.get("scoring") == "custom":
-            return self._own_function(problem)(answer, str(problem.answer))
+            return self._own_scorer(problem).score(answer, problem)
         return _score(answer, problem, math.same_math)
 
-    def _own_function(self, problem: Problem) -> ScoringFunction:
-        if self.function is None:
+    def _own_scorer(self, problem: Problem) -> Task:
+        if self.own is None:
             raise TaskError(
                 f"A row of {problem.task} is scored by a function of your own, which this environment doesn't have. "
                 "Add the task to the mix with the same `scoring`."
             )
-        return self.function
+        return self.own
 
 
 def _without_algebra(answer: str, gold: str, question: str) -> bool:

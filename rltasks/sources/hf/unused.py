@@ -48,7 +48,8 @@ def watch_unused(rows: Iterable[Row], columns: ColumnFinder, label: str) -> Iter
     def look(row: Row, roles: ColumnRoles) -> None:
         shown = " ".join(str(cell_of(row, name)) for name in (*roles.before, *roles.question, *roles.choices))
         twin = asked.setdefault(shown, row) if len(asked) < SAMPLE else row
-        clash = cell_of(twin, roles.answer[0]) != cell_of(row, roles.answer[0])  # the same question has two answers
+        # Whether the same question has two answers.
+        clash = any(cell_of(twin, name) != cell_of(row, name) for name in roles.answer[:1])
         for name in roles.unused:
             if row[name] in (None, "") or not (_may_matter(name) or (clash and name.lower() in _SUBJECTS)):
                 continue
@@ -108,7 +109,7 @@ def _adds_to_question(name: str, shown: str, row: Row, roles: ColumnRoles, templ
     if not prose or _WORKED.search(text) or is_boilerplate(text):
         return False
     if not _name_words(name).isdisjoint(_REMARKS) and len(text) < LONG:
-        numeric = _DIGIT.match(str(cell_of(row, roles.answer[0])))
+        numeric = roles.answer and _DIGIT.match(str(cell_of(row, roles.answer[0])))
         return bool(numeric and _DIGIT.search(text) and not _DIGIT.search(shown))
     if (question := _text(cell_of(row, roles.question[0]))) and question in text:
         others = [cell for other, cell in row.items() if other != name and isinstance(cell, str)]
