@@ -64,7 +64,7 @@ def check_recipe(
 ) -> Report:
     """Check a recipe's keys, and its tasks against its model's tokenizer (or the one named) and its token limits.
 
-    The report's notes say whether training fits a GPU of `gpu_memory` GB: by default this machine's, or else 80.
+    The report's `memory` says whether training fits a GPU of `gpu_memory` GB: by default this machine's, or else 80.
     """
     if gpu_memory is not None:
         check_number("gpu_memory", gpu_memory, least=1)
@@ -89,8 +89,8 @@ def check_recipe(
 
         longest = max((level.prompt_tokens.longest for level in found.levels if level.prompt_tokens), default=0)
         keys = {key: value for key, value in (recipe.keys | options).items() if value is not None}
-        found.notes += memory_notes({"max_prompt_tokens": longest} | keys, gpu_memory)
-    return Report(found.levels + report.levels, report.faults, report.notes + found.notes)
+        report.memory = memory_notes({"max_prompt_tokens": longest} | keys, gpu_memory)
+    return Report(found.levels + report.levels, report.faults, report.notes + found.notes, report.memory)
 
 
 def _environment(recipe: Recipe, report: Report) -> Environment | None:

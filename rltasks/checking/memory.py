@@ -82,7 +82,7 @@ def memory_notes(options: Mapping[str, Any], gpu: float | None = None) -> list[s
         reason = str(error).strip().partition("\n")[0]
         return [f"GPU memory was not estimated, because the model's config could not be used: {reason:.200}"]
     parts = {"weights and optimizer": needs.state, "activations": needs.activations, "vLLM": needs.vllm}
-    listed = ", ".join(f"{size:.0f} for {name}" for name, size in parts.items() if size)
+    listed = ", ".join(f"{size:.1f} for {name}" for name, size in parts.items() if size)
     notes = [f"Training needs about {needs.total():.0f} GB on a GPU of {gpu:.0f} GB, of which {listed}."]
     if needs.vllm_needs > gpu * options.get("vllm_gpu_memory_utilization", 0.3):
         notes.append(

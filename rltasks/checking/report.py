@@ -49,6 +49,7 @@ class Report:
     levels: list[LevelReport] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)  # of the recipe as a whole
     notes: list[str] = field(default_factory=list)
+    memory: list[str] = field(default_factory=list)  # on the GPU memory that a recipe needs
 
     @property
     def all_faults(self) -> list[str]:

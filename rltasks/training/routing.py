@@ -56,6 +56,7 @@ class Balance:
             for one in self.waiting if self.counts is None else ():
                 ids, mask = (torch.cat([one[f"prompt_{key}"], one[f"completion_{key}"]], 1) for key in ("ids", "mask"))
                 later.append(route(PackedBatch(ids, mask, one["completion_ids"].shape[1], True), one[ORIGINS])[1])
+        torch.clear_autocast_cache()  # weights that were cast just now have no gradient
         result, counts, probabilities = route(batch, own[ORIGINS])
         if self.counts is None:
             self.counts = self.add_up(sum(later, counts))

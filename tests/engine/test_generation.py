@@ -151,3 +151,20 @@ def test_the_check_allows_for_rounding_and_needs_a_whole_model():
     assert why_not_shared(tiny_model("apertus").bfloat16()) is None
     assert "logits differ" in why_not_shared(tiny_model("stablelm").bfloat16())
     assert "sharded" in why_not_shared(tiny_model("apertus"), sharded=True)
+
+
+@pytest.mark.parametrize("kind", ["qwen3_5_text", "gpt_oss", "gemma4_text", "lfm2"])
+@pytest.mark.parametrize("autocast", [False, True])
+def test_decoding_in_bfloat16_stays_near_float32(kind, autocast):
+    def logits(model):
+        assert why_not_shared(model) is None
+        decoder = decoding.Decoder(model, prompts(), 3, graphs=False)
+        for token in (7, 8, 9):
+            decoder.step(torch.full((len(prompts()),), token, device=DEVICE))
+        return decoder.logits.float()
+
+    with torch.no_grad():
+        exact = logits(model := tiny_model(kind, initializer_range=0.05).to(DEVICE))
+        with torch.autocast(DEVICE, torch.bfloat16, enabled=autocast):
+            errors = (logits(model if autocast else model.bfloat16()) - exact).norm(dim=1) / exact.norm(dim=1)
+    assert errors.median() < 0.05  # rounding may send a row to another expert

@@ -3,6 +3,7 @@
 import pytest
 import transformers
 import trl
+from accelerate.state import AcceleratorState
 from peft import LoraConfig
 from transformers.cache_utils import LinearAttentionLayer
 
@@ -180,3 +181,19 @@ def test_qlora_has_trls_gradient_after_an_evaluation(tmp_path):
         gradients += replay(kind, tmp_path, str(tmp_path / "model"), max_steps=1, extra=extra)[1]
     ours, theirs = gradients
     assert (ours - theirs).norm() < 0.02 * theirs.norm()  # TRL keeps QLoRA's adapters in bfloat16
+
+
+@pytest.mark.parametrize("kind", ["qwen3_5_moe_text", "gpt_oss", "gemma4_text"])
+def test_under_autocast_the_gradient_is_as_near_to_float32_as_trls(tmp_path, kind):
+    options = {"signal": lambda row: True, "padding": 60, "max_steps": 1, "num_generations": 8, CHECKPOINTING: True}
+
+    def gradient(trainer_class, bf16):
+        AcceleratorState._reset_state()  # which holds the precision of the run before
+        return replay(trainer_class, tmp_path, tiny_model(kind, initializer_range=0.05), bf16=bf16, **options)[1][0]
+
+    ours, theirs, exact = (
+        gradient(rltasks.GRPOTrainer, True),
+        gradient(trl.GRPOTrainer, True),
+        gradient(trl.GRPOTrainer, False),
+    )
+    assert (ours - exact).norm() < 2 * (theirs - exact).norm() + 0.01 * exact.norm()

@@ -62,7 +62,8 @@ def _print(report: "Report") -> None:
         table.add_row(*_row(level).values(), style="red" if level.faults else "yellow" if level.warnings else None)
     console.print(table)
     warnings = [f"{level.place}: {warning}" for level in report.levels for warning in level.warnings]
-    findings = ("Note", "", report.notes), ("Warning", "yellow", warnings), ("FAULT", "red", report.all_faults)
+    findings = [("Memory", "", report.memory), ("Note", "", report.notes)]
+    findings += [("Warning", "yellow", warnings), ("FAULT", "red", report.all_faults)]
     for kind, style, lines in findings:
         for line in lines:
             console.print(f"{kind}: {line}", style=style, soft_wrap=True)
