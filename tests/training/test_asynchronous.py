@@ -142,3 +142,22 @@ def test_the_shipped_recipe_trains_a_tiny_model(server, tmp_path):
     places = ["--model_name_or_path", server.path, "--vllm_server_base_url", server.url]
     assert main(["train", "asynchronous", *words.split(), *places]) == 0
     assert [line["step"] for line in lines(tmp_path / "evals.jsonl")] == [0, 1]
+
+
+def test_two_ranks_train_for_an_epoch(server, tmp_path):
+    (tmp_path / "rows.jsonl").write_text("".join(f'{{"question": "Row {n}?", "answer": "{n}"}}\n' for n in range(40)))
+    recipe = {**SMALL, "model_name_or_path": server.path, "vllm_server_base_url": server.url, "asynchronous": True}
+    recipe |= {"tasks": [f"hf:{tmp_path}/rows.jsonl"], "rewards": ["tests.support.training_tasks:coin"]}
+    recipe |= {"num_train_epochs": 1, "use_peft": True, "eval_steps": 2, "output_dir": str(tmp_path / "run")}
+    (tmp_path / "recipe.yaml").write_text(yaml.safe_dump(recipe | {"token_budget": 128}))
+    torchrun = "-m torch.distributed.run --standalone --local-addr=127.0.0.1 --nproc-per-node=2".split()
+    command = [sys.executable, *torchrun, cpu_kernel.__file__, "train", tmp_path / "recipe.yaml"]
+    done = subprocess.run(command, env=ENVIRONMENT, capture_output=True, text=True, timeout=600)
+    assert done.returncode == 0, done.stderr[-4000:]
+    rows, steps = (
+        len(Recipe.read(tmp_path / "recipe.yaml").environment().dataset()),
+        lines(tmp_path / "run/steps.jsonl"),
+    )
+    assert sum(len(line["groups"]) for line in steps) >= rows
+    evaluated = [line["step"] for line in lines(tmp_path / "run/evals.jsonl")]
+    assert evaluated[0] == 0 and steps[-1]["step"] <= evaluated[-1] < rows
