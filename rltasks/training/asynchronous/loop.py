@@ -3,6 +3,7 @@
 import asyncio
 import multiprocessing
 import os
+import threading
 from collections.abc import Callable
 from multiprocessing.connection import Client, Connection
 from typing import Any, NamedTuple
@@ -26,8 +27,7 @@ class EnvironmentLoop(AsyncRolloutLoop):
         self.address = "\0" + self.dataset[0][ADDRESS]
         self.playing: dict[int, asyncio.Task[Played]] = {}
         self.shares: dict[int, float] = {}
-        if parent := multiprocessing.parent_process():  # a killed trainer can't tell this process to stop
-            asyncio.get_running_loop().add_reader(parent.sentinel, os._exit, 1)
+        threading.Thread(target=_end_with_parent, daemon=True).start()
 
     async def close(self) -> None:
         for task in self.playing.values():
@@ -53,6 +53,13 @@ class EnvironmentLoop(AsyncRolloutLoop):
     def compute_advantages(self, group: RolloutGroup) -> np.ndarray:
         del self.playing[group.group_id]
         return super().compute_advantages(group) * self.shares.pop(group.group_id)
+
+
+def _end_with_parent() -> None:
+    """A killed trainer can't stop this process, and even a failing one would wait for its queue to be read."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
 
 
 async def _receive(connection: Connection) -> Any:
