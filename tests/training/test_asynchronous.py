@@ -150,7 +150,7 @@ def test_two_ranks_train_for_an_epoch(server, tmp_path):
     recipe |= {"tasks": [f"hf:{tmp_path}/rows.jsonl"], "rewards": ["tests.support.training_tasks:coin"]}
     recipe |= {"num_train_epochs": 1, "use_peft": True, "eval_steps": 2, "output_dir": str(tmp_path / "run")}
     (tmp_path / "recipe.yaml").write_text(yaml.safe_dump(recipe | {"token_budget": 128}))
-    torchrun = "-m torch.distributed.run --standalone --local-addr=127.0.0.1 --nproc-per-node=2".split()
+    torchrun = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
     command = [sys.executable, *torchrun, cpu_kernel.__file__, "train", tmp_path / "recipe.yaml"]
     done = subprocess.run(command, env=ENVIRONMENT, capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stderr[-4000:]
