@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
 from typing import Any
 
 import torch
@@ -12,7 +11,7 @@ from transformers import GenerationConfig
 
 from rltasks.engine.decoding import Decoder
 from rltasks.engine.linears import prepared_linears
-from rltasks.engine.patching import replaced
+from rltasks.engine.patching import not_training
 from rltasks.engine.support import why_not_shared
 
 HasStopped = Callable[[list[int]], bool] | None  # says whether a completion so far has reached a stop string
@@ -60,10 +59,7 @@ def generate_completions(
     stops = settings["eos_token_id"] = {stops} if isinstance(stops, int) else set(stops)
     if why_plain_generate(model, config):
         return plain_generate(model, prompts, config, stops, has_stopped)
-    with ExitStack() as stack, sdpa_kernel(_BACK_ENDS), prepared_linears(model, len(prompts)):
-        # Turn dropout and checkpointing off. `model.eval()` would also swap the Hub's kernels for inference-only ones.
-        for module in model.modules():
-            stack.enter_context(replaced(module, training=False))
+    with sdpa_kernel(_BACK_ENDS), prepared_linears(model, len(prompts)), not_training(model.modules()):
         completions: list[list[int]] = [[] for _ in prompts]
         waiting = [list(range(len(prompts)))]
         while waiting:

@@ -1,7 +1,7 @@
 """Changing an object for the length of a block."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 
@@ -17,3 +17,12 @@ def replaced(target: Any, **values: Any) -> Iterator[None]:
         for name in values:
             del own[name]
         own.update(before)
+
+
+@contextmanager
+def not_training(modules: Iterable[Any]) -> Iterator[None]:
+    """Turn dropout and checkpointing off. `model.eval()` would also swap the Hub's kernels for inference-only ones."""
+    with ExitStack() as stack:
+        for module in modules:
+            stack.enter_context(replaced(module, training=False))
+        yield

@@ -7,7 +7,6 @@ then on each continuation from a copy of its prompt's state. The gradient flows 
 import copy
 import logging
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
 from functools import cache, partial
 from inspect import signature
 from typing import Any, NamedTuple
@@ -17,7 +16,7 @@ import torch
 from torch.autograd.graph import saved_tensors_hooks
 from transformers import DynamicCache
 
-from rltasks.engine.patching import replaced
+from rltasks.engine.patching import not_training
 
 logger = logging.getLogger(__name__)
 
@@ -117,11 +116,9 @@ class Scan:
 def passes_gradient(mixer: Mixer, hidden: torch.Tensor) -> bool:
     """Whether this kind of layer, with the kernels now installed, sends a gradient back through its cached state."""
     if (kind := (type(mixer.module), hidden.device.type)) not in _passes_gradient:
-        with ExitStack() as stack:
-            stack.enter_context(saved_tensors_hooks(lambda x: x, lambda x: x))  # out of any checkpoint's sight
-            for module in mixer.module.modules():
-                if isinstance(module, torch.nn.Dropout):
-                    stack.enter_context(replaced(module, training=False))
+        dropouts = [module for module in mixer.module.modules() if isinstance(module, torch.nn.Dropout)]
+        # The hooks keep this pass out of any checkpoint's sight.
+        with saved_tensors_hooks(lambda x: x, lambda x: x), not_training(dropouts):
             _passes_gradient[kind] = _gradients_agree(mixer, hidden)
         if not _passes_gradient[kind]:
             logger.warning(

@@ -2,7 +2,6 @@
 
 import random
 import re
-from contextlib import ExitStack
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -12,7 +11,7 @@ from rltasks.engine.attention import Rule
 from rltasks.engine.decoding import Decoder
 from rltasks.engine.hooks import Unsupported, install, recurrent_layers
 from rltasks.engine.packing import Packing
-from rltasks.engine.patching import replaced
+from rltasks.engine.patching import not_training
 
 # By the `model_type` of the text model, which may sit inside a multimodal wrapper.
 TESTED_MODELS = {
@@ -63,10 +62,7 @@ def _judge(model: Any, sharded: bool) -> str | None:
     if sharded:
         return f"the {config.model_type} architecture is new to rltasks, which can't check it while it is sharded"
     try:
-        with ExitStack() as stack:
-            stack.enter_context(torch.no_grad())
-            for module in model.modules():
-                stack.enter_context(replaced(module, training=False))
+        with torch.no_grad(), not_training(model.modules()):
             _compare(model, config)
     except Exception as error:  # the model's code may fail in any way on inputs that it wasn't written for
         reason = error if isinstance(error, Unsupported) else repr(error)
