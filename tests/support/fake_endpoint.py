@@ -66,15 +66,21 @@ class Server(ThreadingHTTPServer):
 
 
 @contextmanager
-def endpoint(behave=solver, latency=0.0):
-    """`behave(question, earlier tries of it, body)` gives a payload or (status, payload); None drops the line."""
-    with Server(("127.0.0.1", 0), Handler) as server:
-        server.behave, server.latency, server.lock = behave, latency, threading.Lock()
-        server.seen, server.tries, server.busy, server.busiest = [], Counter(), 0, 0
-        server.retry_after = ("Retry-After-Ms", "1")
-        server.url = f"http://127.0.0.1:{server.server_port}/v1"
+def serving(handler):
+    with Server(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield server
         finally:
             server.shutdown()
+
+
+@contextmanager
+def endpoint(behave=solver, latency=0.0):
+    """`behave(question, earlier tries of it, body)` gives a payload or (status, payload); None drops the line."""
+    with serving(Handler) as server:
+        server.behave, server.latency, server.lock = behave, latency, threading.Lock()
+        server.seen, server.tries, server.busy, server.busiest = [], Counter(), 0, 0
+        server.retry_after = ("Retry-After-Ms", "1")
+        server.url = f"http://127.0.0.1:{server.server_port}/v1"
+        yield server

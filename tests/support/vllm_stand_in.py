@@ -10,7 +10,7 @@ import torch
 import transformers
 from peft import PeftModel
 
-from tests.support.fake_endpoint import Server
+from tests.support.fake_endpoint import serving
 
 MOST_PROMPTS = 1024
 INFO = {
@@ -83,14 +83,10 @@ def complete(server, body, prompt):
 
 @contextmanager
 def vllm_server(path, context=256):
-    with Server(("127.0.0.1", 0), Handler) as server:
+    with serving(Handler) as server:
         server.path, server.context, server.lock, server.seen = str(path), context, threading.Lock(), []
         server.models = {str(path): transformers.AutoModelForCausalLM.from_pretrained(path)}
         server.loaded = [str(path)]
         server.rng, server.before_answering = torch.Generator().manual_seed(0), lambda body: None
         server.url = f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        try:
-            yield server
-        finally:
-            server.shutdown()
+        yield server
