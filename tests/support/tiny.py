@@ -135,6 +135,9 @@ class Gradients(transformers.TrainerCallback):
         self.steps = []
 
     def on_pre_optimizer_step(self, args, state, control, model, **kwargs):
+        # Only what a multimodal model has around its text model may go without a gradient.
+        text = next((module for name, module in model.named_modules() if name.endswith("language_model")), model)
+        assert all(parameter.grad is not None for parameter in text.parameters() if parameter.requires_grad)
         parts = [parameter.grad for parameter in model.parameters() if parameter.grad is not None]
         whole = [part.full_tensor() if hasattr(part, "full_tensor") else part for part in parts]
         self.steps.append(torch.cat([part.flatten() for part in whole]).cpu())
